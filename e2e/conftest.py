@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 AGENT_BIN = os.environ.get("AGENT_BIN")
 CHROMIUM_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
-# Tests that disturb the whole cluster come after those that share sandboxes, and those that reinstall come last.
-RUN_LAST = ("reinstalls", "disruptive")
+# The markers of the tests that come after the others, from the last backwards.
+RUN_LAST = ("whole_run", "reinstalls", "disruptive")
 
 localhost.install()
 
@@ -91,7 +91,7 @@ module_namespace = pytest.fixture(_namespace, name="module_namespace", scope="mo
 
 @pytest.fixture(scope="session")
 def sandbox(make_session_sandbox: Callable[[], Sandbox]) -> Sandbox:
-    """One default sandbox for the whole run: use names of your own in it, and leave it working."""
+    """One default sandbox for many files: use names of your own in it, and leave it working."""
     return make_session_sandbox()
 
 
