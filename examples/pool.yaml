@@ -1,4 +1,4 @@
-# A pool of pods whose Python kernel is already running, and a sandbox that takes one.
+# A pool of pods whose Python kernel is already running. from-pool.yaml takes one.
 apiVersion: sandyard.dev/v1alpha1
 kind: SandboxTemplate
 metadata:
@@ -9,13 +9,3 @@ spec:
   resources:
     limits: {cpu: 1, memory: 1Gi}
   ttl: 8h
----
-apiVersion: sandyard.dev/v1alpha1
-kind: Sandbox
-metadata:
-  name: analyst
-spec:
-  template: python
-  env:
-    - name: TASK
-      value: quarterly-report
