@@ -11,6 +11,8 @@ READS = ("get", "list", "watch")
 class Call:
     account: str
     verb: str
+    group: str
+    """Empty for the core group."""
     resource: str
     """Such as `pods` or `sandboxes/status`."""
     namespace: str
@@ -32,6 +34,7 @@ class AuditLog:
                 Call(
                     account=entry["user"]["username"].rpartition(":")[2],
                     verb=entry["verb"],
+                    group=about.get("apiGroup", ""),
                     resource="/".join(filter(None, [about["resource"], about.get("subresource")])),
                     namespace=about.get("namespace", ""),
                     name=about.get("name", ""),

@@ -1,5 +1,5 @@
 {{- define "sandyard.rules.ingress-fleet" }}
-- {apiGroups: [sandyard.dev], resources: [sandboxes], verbs: [create, patch, delete]}
+- {apiGroups: [sandyard.dev], resources: [sandboxes], verbs: [get, create, patch, delete]}
 - {apiGroups: [sandyard.dev], resources: [sandboxtemplates], verbs: [get]}
 {{- end }}
 

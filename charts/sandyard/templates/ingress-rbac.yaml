@@ -1,5 +1,5 @@
 {{- define "sandyard.rules.ingress" }}
-- {apiGroups: [sandyard.dev], resources: [sandboxes], verbs: [get, list, watch]}
+- {apiGroups: [sandyard.dev], resources: [sandboxes], verbs: [list, watch]}
 - {apiGroups: [sandyard.dev], resources: [sandboxes/status], verbs: [patch]}
 {{- end }}
 
