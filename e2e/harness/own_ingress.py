@@ -6,6 +6,7 @@ It is the real binary, in the local cluster's network. It reaches the API server
 import json
 import os
 import socket
+import ssl
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,14 @@ ENDS_WITH_CALLER = ["setpriv", "--pdeathsig", "KILL"]
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
+
+
+def issue_certificate(folder: Path) -> ssl.SSLContext:
+    """Writes a new pair, and returns a client's context that trusts only that."""
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=yard -keyout tls.key -out tls.crt"
+    command = ["openssl", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return ssl.create_default_context(cafile=folder / "tls.crt")
 
 
 class OwnIngress:

@@ -2,8 +2,6 @@
 
 import contextlib
 import socket
-import ssl
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -13,7 +11,7 @@ import pytest
 from websockets.sync.client import connect
 
 from harness import wait_for
-from harness.own_ingress import free_port, own_ingress
+from harness.own_ingress import free_port, issue_certificate, own_ingress
 
 pytestmark = pytest.mark.local_cluster
 
@@ -117,14 +115,6 @@ def test_each_call_has_one_audit_line_with_no_secret_or_content(web, cluster, bo
         ] == []
         assert ingress.metric('requests_total{status="200"}') == 2
         assert ingress.metric("request_duration_seconds_count") == 3
-
-
-def issue_certificate(folder):
-    """Writes a new pair, and returns a client's context that trusts only that."""
-    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=yard -keyout tls.key -out tls.crt"
-    command = ["openssl", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return ssl.create_default_context(cafile=folder / "tls.crt")
 
 
 def test_tls_serves_calls_and_sockets_and_takes_up_a_new_certificate(cluster, box, tmp_path):
