@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from fastmcp import Client
@@ -121,6 +123,55 @@ def test_simultaneous_first_calls_on_two_replicas_make_one_sandbox(team, cluster
         assert {line["team"] for line in replica.wait_audit(4, tool="shell_run")} == {team.name}
     assert team.tool(session, "fs_read", path="calls") == (False, "\n" * 8)
     assert [made["metadata"]["annotations"]["sandyard.dev/session"] for made in team.resources()] == [session]
+
+
+@pytest.mark.local_cluster
+def test_each_container_tool_has_an_audit_line_with_its_sandbox_and_outcome(team, cluster):
+    with own_ingress(cluster, f"--fleet-namespace={FLEET_NAMESPACE}") as ingress:
+
+        def call(action, **arguments):
+            return team.tool("s", f"container_{action}", f"{ingress.url}/mcp", **arguments)
+
+        call("create", session_id="audited")
+        (made,) = (f"{FLEET_NAMESPACE}/{resource['metadata']['name']}" for resource in team.resources())
+        call("list")
+        for action in ("restart", "stop", "stop", "delete", "delete"):
+            call(action, session_id="audited")
+        call("delete")
+        lines = ingress.wait_audit(8, route="/mcp", credential="fleet-key", team=team.name)
+        assert [(line["tool"], line.get("sandbox"), line.get("reason")) for line in lines] == [
+            ("container_create", made, None),
+            ("container_list", None, None),
+            ("container_restart", made, None),
+            ("container_stop", made, None),
+            ("container_stop", made, "Conflict"),
+            ("container_delete", made, None),
+            ("container_delete", None, "NotFound"),
+            ("container_delete", None, "BadRequest"),
+        ]
+        assert team.key not in ingress.log.read_text()
+
+
+@pytest.mark.local_cluster
+def test_a_team_that_fills_its_share_of_buffers_turns_away_only_its_own_large_calls(team, rival, cluster):
+    ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    with own_ingress(cluster, f"--fleet-namespace={FLEET_NAMESPACE}") as ingress, ExitStack() as uploads:
+
+        def large_call(caller):
+            return caller.http.post(f"{ingress.url}/mcp", content=ping.ljust(60 << 10))
+
+        for _ in range(2):
+            upload = uploads.enter_context(socket.create_connection(("127.0.0.1", ingress.port), 60))
+            headers = f"Host: 127.0.0.1\r\nX-API-Key: {team.key}\r\nContent-Length: {16 << 20}\r\nExpect: 100-continue"
+            upload.sendall(f"POST /mcp HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+            assert upload.recv(12) == b"HTTP/1.1 100"
+        refused = large_call(team)
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
+        assert "this fleet key is at its limit of 32 MiB" in refused.json()["message"]
+        assert "result" in team.http.post(f"{ingress.url}/mcp", content=ping).json()
+        assert "result" in large_call(rival).json()
+        uploads.close()
+        wait_for(lambda: "result" in large_call(team).json(), "the share to be given back")
 
 
 def test_bad_input_is_named_and_makes_nothing(team):
