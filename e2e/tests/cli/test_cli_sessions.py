@@ -81,6 +81,12 @@ def test_exec_with_a_terminal(window):
     assert window("exec", "-t", "box", "nope").exit_status() == 127
 
 
+def test_keys_typed_ahead_reach_the_command(window):
+    program = window("exec", "-t", "box", "--", "python3", "-c", "exit(int(input()))")
+    program.child.send("6\r")
+    assert program.exit_status() == 6
+
+
 def test_a_folder_goes_in_and_comes_back_the_same(cli, box, tmp_path):
     source = tmp_path / "my project"
     (source / "empty").mkdir(parents=True)

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::arguments::sandbox_name;
@@ -113,6 +114,7 @@ async fn join(
     let mut unwanted = CLEAR_SCREEN;
     let mut show =
         |bytes: &[u8]| output::write(io::stdout(), bytes.strip_prefix(std::mem::take(&mut unwanted)).unwrap_or(bytes));
+    let script_started = Notify::new();
     let showing = async {
         while let Some(Ok(message)) = receiver.next().await {
             match message {
@@ -121,6 +123,7 @@ async fn join(
                     Frame::Ready { session_id } if let Some(script) = script => {
                         let command = json!({"id": session_id, "command": script, "async_mode": true});
                         connection.post("/v1/shell/exec", &command).await?;
+                        script_started.notify_one();
                     }
                     Frame::RestoreOutput { data } => show(data.as_bytes())?,
                     Frame::Exit { exit_code } => return Ok(Parting::Exit(exit_code.try_into().unwrap_or(u8::MAX))),
@@ -134,6 +137,10 @@ async fn join(
         Err(anyhow!("lost the connection to the sandbox"))
     };
     let typing = async {
+        // Keys that were typed ahead are for the command, and the shell would run them.
+        if script.is_some() {
+            script_started.notified().await;
+        }
         let (mut stdin, mut keys) = (tokio::io::stdin(), [0; 4096]);
         loop {
             let message = tokio::select! {
