@@ -131,3 +131,25 @@ def test_the_cap_holds_across_replicas_and_a_lost_api_server_is_named(team, clus
 def test_with_the_fleet_off_nothing_of_it_is_served(team, cluster):
     with own_ingress(cluster) as ingress:
         assert {team.http.get(ingress.url + path).status_code for path in ("/", "/mcp", "/api/sandboxes")} == {404}
+
+
+@pytest.mark.local_cluster
+def test_a_held_call_is_refused_if_its_fleet_key_is_changed_meanwhile(team, cluster):
+    name = team.create(sandbox_id="held")["name"]
+
+    def change_until(reason, **spec):
+        cluster.patch("Sandbox", name, FLEET_NAMESPACE, spec=spec)
+        wait_for(lambda: team.http.get("/api/sandboxes/held").json()["reason"] == reason, reason)
+
+    change_until("Suspended", suspended=True)
+    change_until("Unschedulable", suspended=False, pod={"nodeSelector": {"no-such": "node"}})
+    with own_ingress(cluster, FLEET) as ingress, ThreadPoolExecutor() as pool:
+        url = f"{ingress.url}/s/{FLEET_NAMESPACE}/{name}/v1/bash/exec"
+        held = pool.submit(team.http.post, url, json={"command": "echo old >> ~/calls"})
+        wait_for(lambda: ingress.metric("held_requests") == 1, "the call to be held")
+        team.rotate()
+        wait_for(lambda: team.http.get(f"{ingress.url}/api/sandboxes").is_success, "the new key")
+        change_until("Running", pod=None)
+        assert "the fleet key was changed while this request waited" in held.result().text
+    assert not team.tool("held", "shell_run", command="echo new >> calls")[0]
+    assert team.tool("held", "fs_read", path="calls") == (False, "new\n")

@@ -94,6 +94,9 @@ pub async fn send(
         if checked.is_some() && checked != sandbox.digest {
             return Err(Refusal::new(Cause::Unauthorized, "the sandbox's key was changed while this request waited"));
         }
+        if matches!(proof, Some(Proof::FleetKey(team)) if call.gateway.keyring.is_revoked(team)) {
+            return Err(Refusal::new(Cause::Unauthorized, "the fleet key was changed while this request waited"));
+        }
         if let Some(proof) = proof {
             request.headers_mut().insert(headers::TICKET, lease.ticket_for(proof));
         }

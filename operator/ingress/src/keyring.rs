@@ -55,11 +55,16 @@ impl Keyring {
         self.teams_changed.notify_waiters();
     }
 
-    /// Completes when the key for which [`Self::team_of`] gave `team` has been changed or removed.
+    /// Whether the key for which [`Self::team_of`] gave `team` has been changed or removed.
+    pub fn is_revoked(&self, team: &Arc<str>) -> bool {
+        !self.teams.read().iter().any(|(name, _)| Arc::ptr_eq(name, team))
+    }
+
+    /// Completes when [`Self::is_revoked`].
     pub async fn revoked(&self, team: &Arc<str>) {
         loop {
             let changed = self.teams_changed.notified();
-            if !self.teams.read().iter().any(|(name, _)| Arc::ptr_eq(name, team)) {
+            if self.is_revoked(team) {
                 return;
             }
             changed.await;
