@@ -96,11 +96,19 @@ buildah() {
         --storage-driver overlay --storage-opt overlay.skip_mount_home=true "$@"
 }
 
-# Cargo compares times, not contents, so what another checkout built in the shared folder can look fresh.
+# Cargo compares times, not contents, so what another checkout built in the shared folder can look fresh, or stale.
+# Files that are the same in that checkout take its times, unless they make the compiler embed the checkout's path.
 claim_target_folder() {
-    local marker=$CARGO_TARGET_DIR/checkout
-    [[ -f $marker && $(<"$marker") == "$ROOT" ]] && return
-    find "$ROOT"/{agent,crds,operator} -name '*.rs' -exec touch {} +
+    local marker=$CARGO_TARGET_DIR/checkout previous=/nonexistent file
+    [[ ! -f $marker ]] || previous=$(<"$marker")
+    [[ $previous != "$ROOT" ]] || return 0
+    while read -r file; do
+        if cmp --silent "$ROOT/$file" "$previous/$file" && ! grep -qE 'CARGO_MANIFEST_DIR|insta::' "$ROOT/$file"; then
+            touch --reference "$previous/$file" "$ROOT/$file"
+        else
+            touch "$ROOT/$file"
+        fi
+    done < <(cd "$ROOT" && find agent crds operator -type f)
     mkdir -p "$CARGO_TARGET_DIR"
     echo "$ROOT" >"$marker"
 }
