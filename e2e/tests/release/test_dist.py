@@ -57,7 +57,7 @@ def test_a_program_is_static_and_comes_with_its_notices(shell, tmp_path, version
     assert shell(f"./{name} --version") == f"{name} {version}\n"
     assert "INTERP" not in shell(f"readelf --program-headers {name}")
     notices = (tmp_path / "NOTICES.txt").read_text()
-    for part in ("The GNU C Library", "= novnc", "= tokio ", "= ring ", "Mozilla Public License"):
+    for part in ("The GNU C Library", "= novnc", "= xterm.js", "= tokio ", "= ring ", "Mozilla Public License"):
         assert part in notices
 
 
