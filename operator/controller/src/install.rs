@@ -51,8 +51,8 @@ pub async fn keep_secrets(client: &Client, config: &Config, keys: &watch::Sender
         }
     };
     tokio::join!(
-        keep(&api, &config.root_secret, ROOT_SECRET_ENTRY, secrets::generate_secret, |value| publish(0, value)),
-        keep(&api, &config.signing_key, SIGNING_KEY_ENTRY, secrets::generate_secret, |value| publish(1, value)),
+        keep_key(&api, &config.root_secret, ROOT_SECRET_ENTRY, |value| publish(0, value)),
+        keep_key(&api, &config.signing_key, SIGNING_KEY_ENTRY, |value| publish(1, value)),
         async {
             if let Some(fleet) = config.fleet.as_ref().filter(|fleet| fleet.key_secret.generate) {
                 keep_existing(&api, &fleet.key_secret, API_KEY_ENTRY, secrets::generate_key, |_| {}).await;
@@ -61,18 +61,13 @@ pub async fn keep_secrets(client: &Client, config: &Config, keys: &watch::Sender
     );
 }
 
-async fn keep(
-    api: &Api<Secret>,
-    wanted: &InstallSecret,
-    entry: &str,
-    generate: fn() -> String,
-    publish: impl Fn(&[u8]),
-) {
+/// Keeps a Secret in existence, and publishes its entry whenever it is read and found long enough.
+async fn keep_key(api: &Api<Secret>, wanted: &InstallSecret, entry: &str, publish: impl Fn(&[u8])) {
     let read = |secret: Secret| match secret.data.unwrap_or_default().get(entry) {
         Some(value) if value.0.trim_ascii().len() >= MIN_SECRET_BYTES => publish(&value.0),
         _ => tracing::error!(secret = wanted.name, entry, "the entry is missing, or under {MIN_SECRET_BYTES} bytes"),
     };
-    keep_existing(api, wanted, entry, generate, read).await;
+    keep_existing(api, wanted, entry, secrets::generate_secret, read).await;
 }
 
 async fn keep_existing(

@@ -62,11 +62,10 @@ impl Decision<'_> {
     /// A pod that has served is replaced only when it is over, since it may hold work.
     fn reason_to_replace(&self, pod: &PodFacts, has_served: bool) -> Option<String> {
         let outdated = self.observed.wanted.plan.as_ref().is_ok_and(|plan| plan.whole_digest != pod.whole_digest);
-        let claim_is_managed = pod.claim.is_some() && pod.claim == self.report.status.workspace_claim;
         match &pod.state {
             PodState::Ended(cause) => Some(format!("it has ended: {cause}")),
             _ if has_served => None,
-            PodState::Stuck(_) if claim_is_managed && self.observed.claim.is_none() => {
+            PodState::Stuck(_) if self.claim_is_managed(pod) && self.observed.claim.is_none() => {
                 Some("its workspace was deleted before it had started".into())
             }
             _ if pod.controller_key != self.observed.controller_key => Some("it trusts an earlier signing key".into()),
@@ -79,14 +78,13 @@ impl Decision<'_> {
 
     /// Why the pod cannot be given a binding now.
     fn obstacle(&self, pod: &PodFacts) -> Option<Problem> {
-        let claim_is_managed = pod.claim.is_some() && pod.claim == self.report.status.workspace_claim;
         let unprepared = || self.learned.update_failure.clone().unwrap_or_else(starting);
         let unbound = self.report.status.binding.is_none();
         match &pod.state {
             PodState::Stuck(problem) => Some(problem.clone()),
             _ if pod.ip.is_none() => Some(starting()),
             // Files must not land on a volume that would still go with the pod.
-            _ if unbound && claim_is_managed && self.own_claim().is_none() => Some(unprepared()),
+            _ if unbound && self.claim_is_managed(pod) && self.own_claim().is_none() => Some(unprepared()),
             _ if unbound && !self.observed.has_policy => Some(unprepared()),
             _ if pod.controller_key != self.observed.controller_key => Some(Problem::new(
                 Reason::SigningKeyChanged,
@@ -94,6 +92,10 @@ impl Decision<'_> {
             )),
             _ => None,
         }
+    }
+
+    fn claim_is_managed(&self, pod: &PodFacts) -> bool {
+        pod.claim.is_some() && pod.claim == self.report.status.workspace_claim
     }
 
     fn failure(&self) -> Option<Problem> {
