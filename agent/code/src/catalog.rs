@@ -1,12 +1,11 @@
 //! What this image can run. It is looked up anew for each new interpreter, so that a kernel just installed is found.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use sandyard_core::Context;
+use sandyard_core::{Context, VersionCache};
 use serde::Deserialize;
 
 use crate::CodeError;
@@ -185,8 +184,7 @@ fn python(context: &Context) -> Option<PathBuf> {
 }
 
 fn user_data(context: &Context) -> PathBuf {
-    let shared = || context.env("XDG_DATA_HOME").map_or_else(|| context.home().join(".local/share"), PathBuf::from);
-    context.env("JUPYTER_DATA_DIR").map_or_else(|| shared().join("jupyter"), PathBuf::from)
+    context.env("JUPYTER_DATA_DIR").map_or_else(|| context.data_home().join("jupyter"), PathBuf::from)
 }
 
 /// Jupyter's own search path, which the tenant's variables can change.
@@ -200,18 +198,11 @@ fn data_directories(context: &Context) -> Vec<PathBuf> {
     directories
 }
 
-#[derive(Default)]
-struct Versions(Mutex<HashMap<PathBuf, (SystemTime, String)>>);
+struct Versions(VersionCache);
 
 /// The last word of `program --version`, remembered until the program changes.
 pub async fn version(context: &Context, program: &Path) -> Option<String> {
-    let versions = context.shared(Versions::default);
-    let modified = program.metadata().and_then(|file| file.modified()).ok()?;
-    if let Some((_, version)) = versions.0.lock().get(program).filter(|(then, _)| *then == modified) {
-        return Some(version.clone());
-    }
-    let output = context.command(program).arg("--version").output(VERSION_TIMEOUT).await.ok()?;
-    let version = String::from_utf8_lossy(&output.stdout).split_whitespace().last()?.to_owned();
-    versions.0.lock().insert(program.to_owned(), (modified, version.clone()));
-    Some(version)
+    let versions =
+        context.shared(|| Versions(VersionCache::new(VERSION_TIMEOUT, |printed| printed.split_whitespace().last())));
+    versions.0.get(context, program).await
 }

@@ -149,7 +149,8 @@ impl Caller {
         self.ticket(scope).map(|ticket| with_ticket(&url, &ticket)).unwrap_or(url)
     }
 
-    fn plain_url(&self, path: &str) -> String {
+    /// [`Self::url`] without the `/t/{ticket}` of the prefix.
+    pub fn plain_url(&self, path: &str) -> String {
         let origin = self.origin();
         format!("{}://{}{}{path}", origin.scheme(), origin.host, origin.plain_prefix())
     }

@@ -101,6 +101,11 @@ impl Context {
         self.env("WORKSPACE").map_or_else(|| self.home().to_owned(), |workspace| self.expand_home(&workspace))
     }
 
+    /// Where programs keep the user's data: `XDG_DATA_HOME`, else `~/.local/share`.
+    pub fn data_home(&self) -> PathBuf {
+        self.env("XDG_DATA_HOME").map_or_else(|| self.home().join(".local/share"), PathBuf::from)
+    }
+
     /// Makes a user's path absolute: `~` is the home, and a relative path starts at the workspace.
     pub fn absolute(&self, path: &str) -> PathBuf {
         if path.starts_with('/') || path == "~" || path.starts_with("~/") {

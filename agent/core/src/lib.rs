@@ -21,6 +21,7 @@ pub mod routes;
 pub mod stream;
 pub mod tools;
 pub mod users;
+mod versions;
 
 pub use activity::Busy;
 pub use caller::{Caller, Origin, Scope, TicketIssuer};
@@ -32,6 +33,7 @@ pub use process::Command;
 pub use registry::{Api, CapabilityProbe, Hook, Registry, STOPPING_HOOKS_LIMIT};
 pub use tools::{Group, NoArguments, ToolError, ToolOutput, ToolResult};
 pub use users::{User, UserError};
+pub use versions::VersionCache;
 
 /// The version of the agent, which is that of the whole project.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

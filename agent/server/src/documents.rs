@@ -34,9 +34,7 @@ pub fn openapi(registry: &Registry, version: Version) -> Value {
 }
 
 async fn guide(State(catalog): State<Catalog>, caller: Caller) -> String {
-    let origin = caller.origin();
-    let base = format!("{}://{}{}", origin.scheme(), origin.host, origin.plain_prefix());
-    let mut text = include_str!("../web/llms.txt").replace("{base}", &base);
+    let mut text = include_str!("../web/llms.txt").replace("{base}", &caller.plain_url(""));
     let document = openapi(&catalog, Version::V2);
     for (path, operations) in document["paths"].as_object().into_iter().flatten() {
         for (method, operation) in operations.as_object().into_iter().flatten() {

@@ -1,7 +1,7 @@
 //! VS Code, as code-server. It names all its files by relative URL, so it is served with our prefix removed.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sandyard_core::{Command, Context};
 
@@ -26,8 +26,7 @@ const FIRST_SETTINGS: &str = r#"{
 "#;
 
 fn configure(context: &Context, command: &mut Command, socket: &Path) -> io::Result<()> {
-    let data = context.env("XDG_DATA_HOME").map_or_else(|| context.home().join(".local/share"), PathBuf::from);
-    let user = data.join("code-server/User");
+    let user = context.data_home().join("code-server/User");
     std::fs::create_dir_all(&user)?;
     match std::fs::File::create_new(user.join("settings.json")) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}

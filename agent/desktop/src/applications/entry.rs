@@ -64,9 +64,8 @@ pub fn find(context: &Context, name: &str) -> Result<DesktopEntry> {
 
 /// The entries by id. The user's own hide the system's.
 fn installed(context: &Context) -> BTreeMap<String, DesktopEntry> {
-    let own = context.env("XDG_DATA_HOME").map_or_else(|| context.home().join(".local/share"), PathBuf::from);
     let shared = context.env("XDG_DATA_DIRS").unwrap_or_else(|| "/usr/local/share:/usr/share".into());
-    let directories = [own].into_iter().chain(std::env::split_paths(&shared));
+    let directories = [context.data_home()].into_iter().chain(std::env::split_paths(&shared));
     let files = directories.filter_map(|directory| fs::read_dir(directory.join("applications")).ok()).flatten();
 
     let mut entries = BTreeMap::new();

@@ -1,12 +1,10 @@
 //! The interpreters and everyday tools that are on the `PATH` now.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::future::join_all;
-use parking_lot::Mutex;
-use sandyard_core::Context;
+use sandyard_core::{Context, VersionCache};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -51,8 +49,7 @@ struct InstalledTool {
 }
 
 /// What each program printed, kept until its file changes.
-#[derive(Default)]
-struct Versions(Mutex<HashMap<PathBuf, (SystemTime, String)>>);
+struct Versions(VersionCache);
 
 impl Runtimes {
     pub async fn find(context: &Context) -> Self {
@@ -94,15 +91,9 @@ async fn interpreters(context: &Context, commands: Vec<String>) -> Vec<Interpret
 }
 
 async fn version(context: &Context, program: &Path) -> Option<String> {
-    let versions = context.shared(Versions::default);
-    let modified = program.metadata().and_then(|file| file.modified()).ok()?;
-    if let Some((_, version)) = versions.0.lock().get(program).filter(|(seen, _)| *seen == modified) {
-        return Some(version.clone());
-    }
-    let output = context.command(program).arg("--version").output(VERSION_LIMIT).await.ok()?;
-    let version = String::from_utf8_lossy(&output.stdout).lines().next()?.trim().to_owned();
-    versions.0.lock().insert(program.to_owned(), (modified, version.clone()));
-    Some(version)
+    let versions =
+        context.shared(|| Versions(VersionCache::new(VERSION_LIMIT, |printed| printed.lines().next().map(str::trim))));
+    versions.0.get(context, program).await
 }
 
 pub fn tools(context: &Context) -> Vec<ToolCategory> {
