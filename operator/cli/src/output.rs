@@ -19,16 +19,9 @@ pub enum Format {
 }
 
 /// Whoever read the output has stopped, as `head` does. That needs no message.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
 pub struct OutputClosed;
-
-impl std::fmt::Display for OutputClosed {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("the output was closed")
-    }
-}
-
-impl std::error::Error for OutputClosed {}
 
 pub fn write(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
