@@ -1,9 +1,12 @@
 //! How Chromium is started: its program, profile, policies and flags.
 
+mod flags;
+
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use flags::{DISABLED_FEATURES, FLAGS};
 use sandyard_core::helper::{HelperError, Launch, Ready};
 use sandyard_core::outbound::LocalProxy;
 use sandyard_core::{Command, Context};
@@ -18,76 +21,6 @@ const ON_PATH: [&str; 4] = ["chromium", "chromium-browser", "google-chrome", "go
 const POLICY_FILE: &str = "/etc/chromium/policies/managed/sandyard.json";
 /// With less, a heavy page crashes its tab, so Chromium is told to use `/tmp`.
 const MIN_SHARED_MEMORY_BYTES: u64 = 256 << 20;
-
-const FLAGS: &[&str] = &[
-    // The pod is the boundary: Chromium's own sandbox needs privileges that a restricted pod lacks.
-    "--no-sandbox",
-    "--test-type",
-    // A page's frames then share its process, which saves memory and lets one session see them all.
-    "--disable-site-isolation-trials",
-    "--start-maximized",
-    "--no-first-run",
-    "--no-default-browser-check",
-    "--hide-crash-restore-bubble",
-    "--disable-search-engine-choice-screen",
-    "--disable-hang-monitor",
-    "--disable-prompt-on-repost",
-    "--disable-popup-blocking",
-    "--disable-back-forward-cache",
-    "--disable-background-timer-throttling",
-    "--disable-backgrounding-occluded-windows",
-    "--disable-renderer-backgrounding",
-    "--disable-ipc-flooding-protection",
-    "--disable-blink-features=AutomationControlled",
-    "--allow-pre-commit-input",
-    "--enable-unsafe-swiftshader",
-    "--force-color-profile=srgb",
-    "--password-store=basic",
-    "--disk-cache-size=134217728",
-    // No calls of its own.
-    "--disable-background-networking",
-    "--disable-breakpad",
-    "--disable-client-side-phishing-detection",
-    "--disable-component-extensions-with-background-pages",
-    "--disable-component-update",
-    "--disable-default-apps",
-    "--disable-domain-reliability",
-    "--disable-field-trial-config",
-    "--disable-sync",
-    "--metrics-recording-only",
-    "--no-pings",
-    // These services have no switch. Chromium refuses port 1 before it opens a socket.
-    // It gives the first host a process of its own, so that must be one that no page uses.
-    "--gaia-url=http://127.1.1.1:1",
-    "--gcm-checkin-url=http://127.1.1.1:1",
-    "--component-updater=url-source=http://127.1.1.1:1",
-];
-
-const DISABLED_FEATURES: &[&str] = &[
-    // Calls of its own.
-    "AimEnabled",
-    "AimServerEligibilityEnabled",
-    "AutofillServerCommunication",
-    "DialMediaRouteProvider",
-    "MediaRouter",
-    "NetworkTimeServiceQuerying",
-    "OptimizationHints",
-    "PreconnectToSearch",
-    "Translate",
-    // More processes.
-    "IsolateSandboxedIframes",
-    "OriginKeyedProcessesByDefault",
-    "SiteIsolationForCrossOriginOpenerPolicy",
-    "SiteIsolationForOAuthSites",
-    "WebUIOmniboxAimPopup",
-    "WebUIOmniboxFullPopup",
-    "WebUIOmniboxPopup",
-    // A page other than the one asked for.
-    "HttpsFirstBalancedModeAutoEnable",
-    "HttpsUpgrades",
-    "PaintHolding",
-    "Prerender2",
-];
 
 /// Chromium holds back a download of one of these until a person confirms it.
 const PROGRAM_EXTENSIONS: &str = "apk bash class crx csh deb desktop dex efi jar jnlp ksh out pet pl pup py pyc \
