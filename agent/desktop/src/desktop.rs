@@ -1,23 +1,20 @@
 //! The sandbox's one desktop, which starts on first use.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use sandyard_core::Context;
 use tokio::net::UnixStream;
 
-use crate::{
-    applications::Providers,
-    error::{Error, Result},
-    input::Devices,
-    recording::Recorder,
-    session::{self, Session},
-    settings,
-    x11::{
-        self, CALL_LIMIT, Client,
-        capture::{ImageFormat, Screenshot},
-        screen::Size,
-    },
-};
+use crate::applications::Providers;
+use crate::error::{Error, Result};
+use crate::input::Devices;
+use crate::recording::Recorder;
+use crate::session::{self, Session};
+use crate::settings;
+use crate::x11::capture::{ImageFormat, Screenshot};
+use crate::x11::screen::Size;
+use crate::x11::{self, CALL_LIMIT, Client};
 
 const MAX_CAPTURES: usize = 2;
 /// About three frames.

@@ -1,6 +1,7 @@
 //! The ways in which a desktop operation fails.
 
-use std::{io, time::Duration};
+use std::io;
+use std::time::Duration;
 
 use sandyard_core::helper::HelperError;
 use x11rb::errors::{ConnectError, ConnectionError, ReplyError, ReplyOrIdError};

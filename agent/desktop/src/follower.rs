@@ -5,7 +5,8 @@ use std::sync::Arc;
 use sandyard_core::TenantEnv;
 use tokio::sync::watch;
 
-use crate::{Desktop, Size, error::Result, settings};
+use crate::error::Result;
+use crate::{Desktop, Size, settings};
 
 #[derive(Clone)]
 pub struct Follower {

@@ -1,21 +1,18 @@
 //! Acting on the desktop. There is one mouse and one keyboard, so callers take turns.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use xkeysym::Keysym;
 
-use crate::{
-    Desktop,
-    accessibility::NodeAction,
-    error::{Error, Result},
-    x11::{
-        Client,
-        keyboard::BorrowedKeys,
-        pointer::{Button, Point},
-        windows::WindowChange,
-    },
-};
+use crate::Desktop;
+use crate::accessibility::NodeAction;
+use crate::error::{Error, Result};
+use crate::x11::Client;
+use crate::x11::keyboard::BorrowedKeys;
+use crate::x11::pointer::{Button, Point};
+use crate::x11::windows::WindowChange;
 
 /// How long a caller waits for the input of others to end.
 const TURN_LIMIT: Duration = Duration::from_secs(60);

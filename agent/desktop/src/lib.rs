@@ -18,4 +18,5 @@ pub use api::register;
 pub use applications::{DesktopEntry, NO_NEW_WINDOW};
 pub use desktop::Desktop;
 pub use error::Error;
-pub use x11::{keys, screen::Size};
+pub use x11::keys;
+pub use x11::screen::Size;

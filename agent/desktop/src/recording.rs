@@ -1,29 +1,23 @@
 //! Recording the screen to MP4 with ffmpeg, one recording at a time.
 
-use std::{
-    ffi::OsString,
-    fs, io,
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+use std::{fs, io};
 
 use parking_lot::Mutex;
 use sandyard_core::{Command, Context};
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    process::Child,
-    sync::watch,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Child;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Desktop,
-    error::{Error, Result},
-    x11::screen::Size,
-};
+use crate::Desktop;
+use crate::error::{Error, Result};
+use crate::x11::screen::Size;
 
 pub const FFMPEG: &str = "ffmpeg";
 const DEFAULT_DIRECTORY: &str = "/tmp/recordings";

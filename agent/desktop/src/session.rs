@@ -1,30 +1,22 @@
 //! The programs that make up the desktop: the X server, the accessibility bus, the window manager and the panel.
 
-use std::{
-    fs,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandyard_core::{
-    Context,
-    helper::{Helper, HelperError, Launch, Ready, Status},
-};
+use sandyard_core::Context;
+use sandyard_core::helper::{Helper, HelperError, Launch, Ready, Status};
 use tokio::net::UnixStream;
 
-use crate::{
-    accessibility,
-    error::{Error, Result},
-    settings::{self, SOCKET_DIRECTORY},
-    x11::{
-        self, CALL_LIMIT, Client,
-        clipboard::MAX_CLIPBOARD_BYTES,
-        screen::{DOTS_PER_INCH, Size},
-    },
-};
+use crate::accessibility;
+use crate::error::{Error, Result};
+use crate::settings::{self, SOCKET_DIRECTORY};
+use crate::x11::clipboard::MAX_CLIPBOARD_BYTES;
+use crate::x11::screen::{DOTS_PER_INCH, Size};
+use crate::x11::{self, CALL_LIMIT, Client};
 
 const SERVER_NAMES: [&str; 2] = ["Xvnc", "Xtigervnc"];
 const WINDOW_MANAGER: &str = "openbox";

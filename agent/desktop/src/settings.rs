@@ -1,13 +1,12 @@
 //! What the sandbox's variables ask of the display.
 
-use std::{ops::RangeInclusive, path::PathBuf};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use sandyard_core::Context;
 
-use crate::{
-    error::{Error, Result},
-    x11::screen::{HEIGHTS, Size, WIDTHS},
-};
+use crate::error::{Error, Result};
+use crate::x11::screen::{HEIGHTS, Size, WIDTHS};
 
 pub const SOCKET_DIRECTORY: &str = "/tmp/.X11-unix";
 const DEFAULT_SIZE: Size = Size { width: 1280, height: 1024 };

@@ -4,27 +4,21 @@
 
 pub mod tree;
 
-use std::{
-    fs,
-    io::{Seek, Write},
-    path::Path,
-    time::Duration,
-};
+use std::fs;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::time::Duration;
 
-use sandyard_core::{
-    Context,
-    helper::{Launch, Ready},
-};
-use serde::{Deserialize, de::DeserializeOwned};
+use sandyard_core::Context;
+use sandyard_core::helper::{Launch, Ready};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tree::{FlatWindow, Node};
 use xkeysym::Keysym;
 
-use crate::{
-    Desktop,
-    error::{Error, Result},
-    session,
-};
+use crate::error::{Error, Result};
+use crate::{Desktop, session};
 
 const BRIDGE: &str = include_str!("bridge.py");
 /// The system's own Python, which is the one that has the GObject bindings.

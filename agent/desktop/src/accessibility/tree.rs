@@ -6,10 +6,8 @@ use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    error::{Error, Result},
-    x11::windows::Bounds,
-};
+use crate::error::{Error, Result};
+use crate::x11::windows::Bounds;
 
 /// A window with fewer named nodes than this shows little but its frame.
 const RICH_NAMED_NODES: usize = 5;

@@ -2,20 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use axum::{extract::State, http::StatusCode};
+use axum::extract::State;
+use axum::http::StatusCode;
 use sandyard_core::{ApiError, ApiResult, Query, Registry, Reply};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Shared;
-use crate::{
-    Desktop,
-    accessibility::{
-        self, Extent,
-        tree::{Filter, Match, Node, WindowTree},
-    },
-    error::{INSTALL_HINT, Result},
-};
+use crate::Desktop;
+use crate::accessibility::tree::{Filter, Match, Node, WindowTree};
+use crate::accessibility::{self, Extent};
+use crate::error::{INSTALL_HINT, Result};
 
 pub fn register(registry: &mut Registry, desktop: &Shared) {
     let mut api = registry.api(desktop.clone());

@@ -7,12 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{
-    accessibility::NodeAction,
-    error::{Error, Result},
-    input::{Step, Target},
-    x11::{keys, pointer::Button, windows::WindowChange},
-};
+use crate::accessibility::NodeAction;
+use crate::error::{Error, Result};
+use crate::input::{Step, Target};
+use crate::x11::keys;
+use crate::x11::pointer::Button;
+use crate::x11::windows::WindowChange;
 
 const NUMBER_FIELDS: [&str; 8] = ["x", "y", "x_offset", "y_offset", "num_clicks", "dx", "dy", "duration"];
 

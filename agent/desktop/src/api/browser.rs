@@ -1,19 +1,15 @@
 //! The parts of the browser's API that see the whole screen: screenshots, actions and the resolution.
 
-use axum::{
-    extract::State,
-    response::{IntoResponse, Response},
-};
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
 use sandyard_core::{ApiError, ApiResult, Group, Json, NoArguments, Query, Registry, Reply, ToolOutput, ToolResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    Shared,
-    action::{Performed, Requested, Version},
-    installed,
-};
-use crate::{Desktop, Error, NO_NEW_WINDOW, Size, x11::capture::ImageFormat};
+use super::action::{Performed, Requested, Version};
+use super::{Shared, installed};
+use crate::x11::capture::ImageFormat;
+use crate::{Desktop, Error, NO_NEW_WINDOW, Size};
 
 const DEFAULT_JPEG_QUALITY: u8 = 80;
 

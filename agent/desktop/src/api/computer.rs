@@ -2,32 +2,24 @@
 
 use std::time::Duration;
 
-use axum::{
-    extract::State,
-    response::{IntoResponse, Response},
-};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use sandyard_core::{ApiError, ApiResult, Json, Query, Registry, Reply};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    Shared,
-    action::{Performed, Requested, Version},
-    with,
-};
-use crate::{
-    Desktop, Error, Size, accessibility,
-    input::Step,
-    recording::FFMPEG,
-    x11::{
-        Client,
-        capture::{ImageFormat, Screenshot},
-        pointer::Point,
-        windows::Bounds,
-    },
-};
+use super::action::{Performed, Requested, Version};
+use super::{Shared, with};
+use crate::input::Step;
+use crate::recording::FFMPEG;
+use crate::x11::Client;
+use crate::x11::capture::{ImageFormat, Screenshot};
+use crate::x11::pointer::Point;
+use crate::x11::windows::Bounds;
+use crate::{Desktop, Error, Size, accessibility};
 
 const MAX_BATCH_ACTIONS: usize = 50;
 const MAX_BATCH_WAIT: Duration = Duration::from_secs(20);

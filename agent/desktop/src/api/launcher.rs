@@ -3,15 +3,21 @@
 //! The browser and VS Code are the agent's helpers, and nothing in the sandbox has a key to ask for them over the API.
 //! A request is a verb and its arguments, each ended by a NUL. The answer is `ok`, or what went wrong.
 
-use std::{fs, io, net::Ipv4Addr, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
+use std::net::Ipv4Addr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
 
-use axum::{Router, extract::Request, http::header::HOST, response::Response};
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::HOST;
+use axum::response::Response;
 use sandyard_core::{ApiError, proxy};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, UnixListener, UnixStream},
-    sync::OnceCell,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::sync::OnceCell;
 
 use super::Shared;
 use crate::Error;

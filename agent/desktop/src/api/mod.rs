@@ -14,7 +14,9 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use sandyard_core::{ApiError, Registry};
 
-use crate::{Desktop, Error, error::INSTALL_HINT, follower::Follower};
+use crate::error::INSTALL_HINT;
+use crate::follower::Follower;
+use crate::{Desktop, Error};
 
 type Shared = Arc<Desktop>;
 

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use sandyard_core::{Api, Group, NoArguments, Registry, ToolOutput, ToolResult, tools::Tool};
+use sandyard_core::tools::Tool;
+use sandyard_core::{Api, Group, NoArguments, Registry, ToolOutput, ToolResult};
 use schemars::JsonSchema;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{
-    Shared,
-    action::{self, Version, WindowId},
-    installed,
-};
-use crate::{
-    Error, Size,
-    input::{Step, Target},
-    x11::{Client, capture::ImageFormat, keys, pointer::Button, windows::WindowChange},
-};
+use super::action::{self, Version, WindowId};
+use super::{Shared, installed};
+use crate::input::{Step, Target};
+use crate::x11::capture::ImageFormat;
+use crate::x11::pointer::Button;
+use crate::x11::windows::WindowChange;
+use crate::x11::{Client, keys};
+use crate::{Error, Size};
 
 const DEFAULT_KEY_PAUSE_MS: f64 = 12.0;
 const MAX_KEY_PAUSE_MS: f64 = 25.0;

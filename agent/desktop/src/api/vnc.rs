@@ -1,17 +1,16 @@
 //! The VNC page, and the WebSocket that carries RFB between it and the X server.
 
-use axum::{
-    extract::{
-        State, WebSocketUpgrade,
-        ws::{Message, WebSocket, rejection::WebSocketUpgradeRejection},
-    },
-    http::StatusCode,
-    response::Response,
-};
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{Message, WebSocket};
+use axum::extract::{State, WebSocketUpgrade};
+use axum::http::StatusCode;
+use axum::response::Response;
 use futures::{SinkExt, StreamExt};
 use rust_embed::RustEmbed;
 use sandyard_core::{ApiError, Registry};
-use tokio::{io::AsyncWriteExt, net::UnixStream, sync::Semaphore};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::sync::Semaphore;
 use tokio_util::io::ReaderStream;
 
 use super::Shared;

@@ -1,6 +1,8 @@
 //! Desktop entries, the `.desktop` files that name an image's applications.
 
-use std::{collections::BTreeMap, fs, path::PathBuf};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
 
 use sandyard_core::Context;
 

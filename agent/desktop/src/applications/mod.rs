@@ -2,16 +2,18 @@
 
 mod entry;
 
-use std::{process::Stdio, sync::OnceLock, time::Duration};
+use std::process::Stdio;
+use std::sync::OnceLock;
+use std::time::Duration;
 
 pub use entry::DesktopEntry;
-use futures::{FutureExt, future::BoxFuture};
-use sandyard_core::{ApiError, proxy::Upstream};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use sandyard_core::ApiError;
+use sandyard_core::proxy::Upstream;
 
-use crate::{
-    Desktop,
-    error::{Error, Result},
-};
+use crate::Desktop;
+use crate::error::{Error, Result};
 
 /// As the browser's only argument: see that it runs, and open nothing.
 pub const NO_NEW_WINDOW: &str = "--no-new-window";

@@ -1,11 +1,10 @@
 //! Screenshots: the screen's pixels, the pointer drawn over them, and their encoding.
 
-use x11rb::protocol::{
-    xfixes::{ConnectionExt as _, GetCursorImageReply},
-    xproto::{self, ConnectionExt},
-};
+use x11rb::protocol::xfixes::{ConnectionExt as _, GetCursorImageReply};
+use x11rb::protocol::xproto::{self, ConnectionExt};
 
-use super::{Client, screen::Size};
+use super::Client;
+use super::screen::Size;
 use crate::error::{Error, Result};
 
 /// The server runs at depth 24, where a pixel is blue, green, red and a byte of padding.

@@ -3,27 +3,22 @@
 //! X keeps no clipboard itself; the program that copied last hands the text to each reader. For text that we set,
 //! that is a thread with a connection of its own, which ends when something else is copied.
 
-use std::{
-    sync::mpsc::{self, Receiver, SyncSender},
-    thread,
-    time::Duration,
-};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
+use std::time::Duration;
 
-use x11rb::{
-    CURRENT_TIME, NONE,
-    connection::Connection,
-    protocol::{
-        Event,
-        xproto::{
-            Atom, AtomEnum, ConnectionExt, EventMask, GetPropertyReply, PropMode, Property, SELECTION_NOTIFY_EVENT,
-            SelectionNotifyEvent, SelectionRequestEvent, Window,
-        },
-    },
-    wrapper::ConnectionExt as _,
+use x11rb::connection::Connection;
+use x11rb::protocol::Event;
+use x11rb::protocol::xproto::{
+    Atom, AtomEnum, ConnectionExt, EventMask, GetPropertyReply, PropMode, Property, SELECTION_NOTIFY_EVENT,
+    SelectionNotifyEvent, SelectionRequestEvent, Window,
 };
+use x11rb::wrapper::ConnectionExt as _;
+use x11rb::{CURRENT_TIME, NONE};
 use xkeysym::Keysym;
 
-use super::{Client, decode, keyboard::BorrowedKeys};
+use super::keyboard::BorrowedKeys;
+use super::{Client, decode};
 use crate::error::{Error, Result};
 
 pub const MAX_CLIPBOARD_BYTES: usize = 1024 * 1024;

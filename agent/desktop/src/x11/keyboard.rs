@@ -3,12 +3,11 @@
 //! A symbol that the layout lacks is bound to a spare key first. Applications look a key up when they get to its
 //! event, not when it was pressed, so a spare key is bound anew only once the focused one has caught up.
 
-use std::{thread, time::Duration};
+use std::thread;
+use std::time::Duration;
 
-use x11rb::{
-    connection::Connection,
-    protocol::xproto::{ConnectionExt, KEY_PRESS_EVENT, KEY_RELEASE_EVENT, KeyButMask, Keycode},
-};
+use x11rb::connection::Connection;
+use x11rb::protocol::xproto::{ConnectionExt, KEY_PRESS_EVENT, KEY_RELEASE_EVENT, KeyButMask, Keycode};
 use xkeysym::Keysym;
 
 use super::{Client, keys};

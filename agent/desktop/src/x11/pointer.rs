@@ -1,19 +1,17 @@
 //! The mouse: moving, clicking, dragging and scrolling through XTEST.
 
-use std::{thread, time::Duration};
+use std::thread;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use x11rb::{
-    CURRENT_TIME,
-    connection::Connection,
-    protocol::{
-        xproto::{BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT, ConnectionExt, MOTION_NOTIFY_EVENT},
-        xtest::ConnectionExt as _,
-    },
-};
+use x11rb::CURRENT_TIME;
+use x11rb::connection::Connection;
+use x11rb::protocol::xproto::{BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT, ConnectionExt, MOTION_NOTIFY_EVENT};
+use x11rb::protocol::xtest::ConnectionExt as _;
 
-use super::{Client, screen::Size};
+use super::Client;
+use super::screen::Size;
 use crate::error::{Error, Result};
 
 /// Toolkits take a drag for one only if the pointer travels, so it goes in steps, at about the pace of a hand.

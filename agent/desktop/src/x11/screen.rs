@@ -1,17 +1,14 @@
 //! The screen's size and its root window.
 
-use std::{fmt, ops::RangeInclusive};
+use std::fmt;
+use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use x11rb::{
-    CURRENT_TIME, NONE,
-    protocol::{
-        randr::{ConnectionExt as _, ModeInfo, Rotation},
-        xproto::{AtomEnum, ChangeWindowAttributesAux, ConnectionExt, PropMode},
-    },
-    wrapper::ConnectionExt as _,
-};
+use x11rb::protocol::randr::{ConnectionExt as _, ModeInfo, Rotation};
+use x11rb::protocol::xproto::{AtomEnum, ChangeWindowAttributesAux, ConnectionExt, PropMode};
+use x11rb::wrapper::ConnectionExt as _;
+use x11rb::{CURRENT_TIME, NONE};
 
 use super::Client;
 use crate::error::{Error, Result};

@@ -2,18 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use x11rb::{
-    CURRENT_TIME, NONE,
-    protocol::{
-        Event,
-        xproto::{
-            self, Atom, AtomEnum, ChangeWindowAttributesAux, ClientMessageEvent, ConfigureWindowAux, ConnectionExt,
-            EventMask,
-        },
-    },
+use x11rb::protocol::Event;
+use x11rb::protocol::xproto::{
+    self, Atom, AtomEnum, ChangeWindowAttributesAux, ClientMessageEvent, ConfigureWindowAux, ConnectionExt, EventMask,
 };
+use x11rb::{CURRENT_TIME, NONE};
 
-use super::{CATCH_UP_LIMIT, Client, decode, screen::Size};
+use super::screen::Size;
+use super::{CATCH_UP_LIMIT, Client, decode};
 use crate::error::{Error, Result};
 
 const MAX_LISTED_WINDOWS: usize = 200;

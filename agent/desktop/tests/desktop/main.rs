@@ -1,9 +1,7 @@
 //! Key names and desktop entries, as people write them.
 
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use sandyard_desktop::{DesktopEntry, Error, keys};
 use xkeysym::Keysym;
 
