@@ -8,6 +8,7 @@ mod session;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 pub use command::{Command, Outcome, Stream};
@@ -29,6 +30,8 @@ const MAX_IDLE_OUTPUT_BYTES: usize = 24 << 20;
 const MAX_BUSY_OUTPUT_BYTES: usize = 64 << 20;
 /// What a session in which something runs keeps in any case.
 const MIN_BUSY_OUTPUT_BYTES: usize = 256 << 10;
+/// How much output may come between two checks of those limits, each of which visits every session.
+const TRIM_EVERY_BYTES: usize = 256 << 10;
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -49,11 +52,13 @@ pub struct Commands {
     context: Context,
     sessions: Arc<Mutex<HashMap<String, Arc<Session>>>>,
     running: Arc<Semaphore>,
+    untrimmed_bytes: Arc<AtomicUsize>,
 }
 
 impl Commands {
     pub fn new(context: Context) -> Self {
-        Self { context, sessions: Arc::default(), running: Arc::new(Semaphore::new(MAX_RUNNING)) }
+        let running = Arc::new(Semaphore::new(MAX_RUNNING));
+        Self { context, sessions: Arc::default(), running, untrimmed_bytes: Arc::default() }
     }
 
     pub fn context(&self) -> &Context {
@@ -130,6 +135,14 @@ impl Commands {
         let lifetime = Duration::from_secs(seconds.unwrap_or(DEFAULT_IDLE_SECONDS));
         if let Some(cutoff) = std::time::Instant::now().checked_sub(lifetime) {
             sessions.retain(|_, session| session.idle_since().is_none_or(|since| since > cutoff));
+        }
+    }
+
+    /// Counts output that was logged, or that now falls under the limit for idle sessions.
+    fn note_output(&self, bytes: usize) {
+        if self.untrimmed_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes >= TRIM_EVERY_BYTES {
+            self.untrimmed_bytes.store(0, Ordering::Relaxed);
+            self.trim_output();
         }
     }
 

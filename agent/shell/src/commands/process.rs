@@ -4,6 +4,7 @@
 //! they are still read: a full pipe would block such a process, and a closed one would kill it.
 
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -29,8 +30,6 @@ const MAX_INLINE_SCRIPT_BYTES: usize = 100 << 10;
 const READ_BYTES: usize = 64 << 10;
 /// How many reads may wait for a streaming caller before the command is made to wait.
 const STREAM_BACKLOG: usize = 8;
-/// How much a command may log between two checks of the output that all sessions keep.
-const TRIM_EVERY_BYTES: usize = 256 << 10;
 const TRUNCATED: &str = "\n... output truncated ...\n";
 
 #[derive(Default)]
@@ -139,7 +138,6 @@ pub(super) fn start(
         excerpts: excerpts.as_ref().map(Arc::downgrade).unwrap_or_default(),
         follower,
         commands: commands.clone(),
-        untrimmed_bytes: 0,
     };
     let (owner, busy) = (session.clone(), context.busy());
     tokio::spawn(async move {
@@ -148,10 +146,12 @@ pub(super) fn start(
         drop(place);
         owner.finish(&pump.command, outcome);
         pump.follower = None;
+        pump.commands.note_output(owner.output_size());
         drop((owner, busy, script_file));
         context.report(Event::Command { duration: began.elapsed() });
         pump.command.close_input().await;
-        pump.commands.trim_output();
+        // The caller's answer goes before the closing of the pipes.
+        tokio::task::yield_now().await;
         while let Some(stream) = pump.readable().await {
             pump.read(stream, READ_BYTES);
             tokio::task::coop::consume_budget().await;
@@ -221,7 +221,6 @@ struct Pump {
     excerpts: Weak<Mutex<[Excerpt; 2]>>,
     follower: Option<mpsc::Sender<Printed>>,
     commands: Commands,
-    untrimmed_bytes: usize,
 }
 
 impl Pump {
@@ -282,25 +281,22 @@ impl Pump {
     /// Reads and logs what is there, without waiting.
     fn read(&mut self, stream: Stream, limit: usize) -> Option<Vec<u8>> {
         let pipe = self.pipes[stream as usize].as_ref()?;
-        let mut bytes = Vec::with_capacity(limit.min(READ_BYTES));
-        let mut read = || Ok(rustix::io::read(pipe, rustix::buffer::spare_capacity(&mut bytes))?);
+        // On the stack, since freeing a block this large makes the allocator tidy its whole heap.
+        let mut buffer = [MaybeUninit::uninit(); READ_BYTES];
+        let mut read = || Ok(rustix::io::read(pipe, &mut buffer[..limit.min(READ_BYTES)])?.0.to_vec());
         // After an exit the runtime may not have seen yet that the pipe is readable, so ask the kernel as well.
         match pipe.try_io(&mut read).or_else(|_| read()) {
             Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => None,
-            Ok(0) | Err(_) => {
+            Ok(bytes) if !bytes.is_empty() => {
+                let whole = self.characters[stream as usize].push(&bytes);
+                self.log(stream, &whole);
+                self.commands.note_output(whole.len());
+                Some(bytes)
+            }
+            Ok(_) | Err(_) => {
                 self.pipes[stream as usize] = None;
                 self.flush(stream);
                 None
-            }
-            Ok(_) => {
-                let whole = self.characters[stream as usize].push(&bytes);
-                self.log(stream, &whole);
-                self.untrimmed_bytes += whole.len();
-                if self.untrimmed_bytes >= TRIM_EVERY_BYTES {
-                    self.untrimmed_bytes = 0;
-                    self.commands.trim_output();
-                }
-                Some(bytes)
             }
         }
     }

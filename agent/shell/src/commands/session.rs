@@ -191,6 +191,10 @@ impl Session {
         self.state.lock().logs.each_ref().map(Log::end)
     }
 
+    pub(super) fn output_size(&self) -> usize {
+        self.state.lock().logs.iter().map(Log::size).sum()
+    }
+
     /// Returns the size that is left.
     pub(super) fn shrink_output_to(&self, size: usize) -> usize {
         let [stdout, stderr] = &mut self.state.lock().logs;

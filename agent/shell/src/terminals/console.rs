@@ -12,9 +12,12 @@ const MAX_RECORDS: usize = 100;
 /// Every answer carries the whole console, so it is kept small. The newest record always stays.
 const MAX_CONSOLE_BYTES: usize = 256 << 10;
 
+/// Its text is shared with the answers that show it.
+#[derive(Clone)]
 pub struct Record {
-    pub command: String,
-    pub output: String,
+    pub command: Arc<str>,
+    /// Without its last newline.
+    pub output: Arc<str>,
 }
 
 impl Record {
@@ -25,7 +28,7 @@ impl Record {
             excerpt.push(output.as_bytes());
             output = excerpt.text(b"");
         }
-        Self { command: run.label.clone(), output }
+        Self { command: run.label.as_str().into(), output: output.strip_suffix('\n').unwrap_or(&output).into() }
     }
 
     fn size(&self) -> usize {
@@ -35,7 +38,7 @@ impl Record {
 
 #[derive(Default)]
 pub struct Console {
-    records: VecDeque<Arc<Record>>,
+    records: VecDeque<Record>,
     size: usize,
 }
 
@@ -47,10 +50,10 @@ impl Console {
         {
             self.size -= oldest.size();
         }
-        self.records.push_back(Arc::new(record));
+        self.records.push_back(record);
     }
 
-    pub fn records(&self) -> Vec<Arc<Record>> {
+    pub fn records(&self) -> Vec<Record> {
         self.records.iter().cloned().collect()
     }
 }

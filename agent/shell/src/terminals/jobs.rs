@@ -1,6 +1,9 @@
 //! Tells the processes of one command from those that earlier commands left running.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
 
 use sandyard_core::process::{self, Process, Signal};
 
@@ -14,8 +17,10 @@ pub struct Moment {
 
 impl Moment {
     pub fn now() -> Self {
-        let [uptime, load] =
-            ["/proc/uptime", "/proc/loadavg"].map(|it| std::fs::read_to_string(it).unwrap_or_default());
+        // Kept open, since every command asks.
+        static FILES: LazyLock<[Option<File>; 2]> =
+            LazyLock::new(|| ["/proc/uptime", "/proc/loadavg"].map(|it| File::open(it).ok()));
+        let [uptime, load] = FILES.each_ref().map(|file| file.as_ref().and_then(first_line).unwrap_or_default());
         Self {
             // Seconds with two decimals, and a tick is a hundredth of a second.
             tick: uptime.split(' ').next().and_then(|it| it.replace('.', "").parse().ok()).unwrap_or(u64::MAX),
@@ -26,6 +31,12 @@ impl Moment {
     fn precedes(self, process: &Process) -> bool {
         (self.tick, self.newest_pid) < (process.started, process.pid)
     }
+}
+
+fn first_line(file: &File) -> Option<String> {
+    let mut line = [0; 128];
+    let length = file.read_at(&mut line, 0).ok()?;
+    Some(String::from_utf8_lossy(&line[..length]).into_owned())
 }
 
 /// Kills what `shell` has started since `moment`. Older jobs are spared, with whatever they have started since.

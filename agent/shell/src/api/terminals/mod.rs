@@ -91,18 +91,18 @@ fn without_last_newline(mut output: String) -> String {
 #[derive(Serialize, JsonSchema)]
 struct ConsoleRecord {
     ps1: &'static str,
-    command: String,
-    output: String,
+    command: Arc<str>,
+    output: Arc<str>,
 }
 
-impl From<&Record> for ConsoleRecord {
-    fn from(record: &Record) -> Self {
-        Self { ps1: "$ ", command: record.command.clone(), output: without_last_newline(record.output.clone()) }
+impl From<Record> for ConsoleRecord {
+    fn from(Record { command, output }: Record) -> Self {
+        Self { ps1: "$ ", command, output }
     }
 }
 
 fn console(terminal: &Terminal) -> Vec<ConsoleRecord> {
-    terminal.console().iter().map(|record| record.as_ref().into()).collect()
+    terminal.console().into_iter().map(ConsoleRecord::from).collect()
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -138,7 +138,11 @@ async fn view(
     let mut screen = TerminalScreen::of(&terminal);
     // Callers take the last record for the command that they are waiting on.
     if let (TerminalStatus::Running, Some(command)) = (screen.status, screen.command.clone()) {
-        screen.console.push(ConsoleRecord { ps1: "$ ", command, output: screen.output.clone() });
+        screen.console.push(ConsoleRecord {
+            ps1: "$ ",
+            command: command.into(),
+            output: screen.output.as_str().into(),
+        });
     }
     Ok(Reply::ok(screen).into_response())
 }
