@@ -14,6 +14,8 @@ use url::Url;
 pub const SANDBOX_POLICY: &str =
     "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads allow-pointer-lock";
 const BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
+/// How many headers an answer on the shared origin gains, its request id included.
+const ADDED_HEADERS: usize = 5;
 
 /// Where an answer is seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +68,7 @@ pub fn confine(headers: &mut HeaderMap, exposure: Exposure) {
         reaches_beyond_host(name) || (shared && (reaches_beyond_page(name) || name == ACCESS_CONTROL_ALLOW_CREDENTIALS))
     });
     if shared {
+        headers.reserve(ADDED_HEADERS);
         // Policies add up, so the sandbox's own can only narrow this one.
         headers.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static(SANDBOX_POLICY));
         headers.insert(REFERRER_POLICY, HeaderValue::from_static("no-referrer"));
