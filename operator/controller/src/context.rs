@@ -8,21 +8,20 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::Patch;
 use kube::core::error_boundary::InvalidObject;
-use kube::runtime::events::{Event, EventType, Recorder};
+use kube::runtime::events::{Event, EventType};
 use parking_lot::Mutex;
 use sandyard_crds::{READY, Reason};
 use serde_json::json;
 
 use crate::cluster::{Cache, Cached, Cluster, Name, Work};
 use crate::config::Config;
+use crate::events::Events;
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 use crate::queue::Queue;
 use crate::sandbox::Memory;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
-/// Events wait this long, so that they do not compete with the writes that a user is waiting for.
-const EVENT_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Context {
     pub config: Arc<Config>,
@@ -30,7 +29,7 @@ pub struct Context {
     pub cluster: Cluster,
     pub queue: Arc<Queue<Work>>,
     pub metrics: Arc<Metrics>,
-    pub recorder: Recorder,
+    pub events: Events,
     /// By sandbox, with the UID that it is about.
     pub memories: Mutex<HashMap<Name, (String, Memory)>>,
     pub pool_failures: Mutex<HashMap<Name, crate::pool::Setback>>,
@@ -39,19 +38,13 @@ pub struct Context {
 }
 
 impl Context {
-    /// Logs and records an Event. Losing one is no failure.
+    /// Logs and records an Event.
     pub fn event(&self, about: ObjectReference, kind: EventType, reason: &str, note: &str) {
         let name = Name::new(about.namespace.as_deref().unwrap_or_default(), about.name.as_deref().unwrap_or_default());
         tracing::info!(kind = about.kind, object = %name, reason, note);
         let note = Some(note[..note.floor_char_boundary(1000)].to_owned());
         let event = Event { type_: kind, reason: reason.to_owned(), note, action: "Reconcile".into(), secondary: None };
-        let recorder = self.recorder.clone();
-        tokio::spawn(async move {
-            tokio::time::sleep(EVENT_DELAY).await;
-            if let Err(error) = recorder.publish(&event, &ObjectReference { resource_version: None, ..about }).await {
-                tracing::debug!(%error, "cannot record an Event");
-            }
-        });
+        self.events.record(about, event);
     }
 
     /// Counts and logs a failed reconcile, and says how long to wait before the next.

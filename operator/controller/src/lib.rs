@@ -9,6 +9,7 @@ pub mod build;
 mod cluster;
 pub mod config;
 mod context;
+mod events;
 pub mod facts;
 mod install;
 mod leader;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use kube::runtime::events::{Recorder, Reporter};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::cluster::{Cluster, Work};
 use crate::config::Config;
 use crate::context::Context;
+use crate::events::Events;
 use crate::install::{self, Keys};
 use crate::metrics::Metrics;
 use crate::{policies, pool, sandbox};
@@ -23,13 +23,12 @@ const RETRY_AFTER_ABORT: Duration = Duration::from_secs(5);
 
 pub async fn lead(client: &kube::Client, config: &Arc<Config>, metrics: &Arc<Metrics>, identity: &str) {
     let queue = Arc::default();
-    let reporter = Reporter { controller: "sandyard-controller".into(), instance: Some(identity.to_owned()) };
     let context = Arc::new(Context {
         cluster: Cluster::new(client, &queue, metrics),
         config: config.clone(),
         client: client.clone(),
         metrics: metrics.clone(),
-        recorder: Recorder::new(client.clone(), reporter),
+        events: Events::new(client, identity),
         queue,
         memories: Default::default(),
         pool_failures: Default::default(),
