@@ -1,4 +1,4 @@
-"""Nodes that run nothing: they mark their pods Running and answer the controller as an agent would.
+"""Nodes that run nothing: they mark their pods Running and answer the controller as an unused agent would.
 
 One machine cannot run 10,000 pods. The API server, etcd, the scheduler and the operator stay real.
 """
@@ -6,7 +6,9 @@ One machine cannot run 10,000 pods. The API server, etcd, the scheduler and the 
 import hashlib
 import hmac
 import ipaddress
+import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -33,6 +35,7 @@ class _Agents(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("", CONTROL_PORT), _Agent)
         self.pod_uids: dict[str, str] = {}
+        self.bound_at: dict[str, float] = {}
 
 
 class _Agent(BaseHTTPRequestHandler):
@@ -40,18 +43,23 @@ class _Agent(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     server: _Agents
 
+    @property
+    def _address(self) -> str:
+        return str(self.connection.getsockname()[0])
+
     def do_GET(self) -> None:
-        address = self.connection.getsockname()[0]
         self.send_response_only(204)
-        proof = _proof(self.server.pod_uids[address], self.headers["x-sandyard-nonce"], address)
+        proof = _proof(self.server.pod_uids[self._address], self.headers["x-sandyard-nonce"], self._address)
         self.send_header("x-sandyard-proof", proof)
         self.end_headers()
 
     def do_PUT(self) -> None:
+        self.server.bound_at[self._address] = time.monotonic()
         self._answer(204, b"")
 
     def do_POST(self) -> None:
-        self._answer(200, b'{"idleMs":0,"asleep":false}')
+        idle = time.monotonic() - self.server.bound_at[self._address]
+        self._answer(200, json.dumps({"idleMs": round(idle * 1000), "asleep": False}).encode())
 
     def _answer(self, status: int, body: bytes) -> None:
         self.rfile.read(int(self.headers["content-length"]))
