@@ -65,7 +65,8 @@ class Cluster:
         self._socket = f"{self._folder.name}/api"
         # kubectl knows every way to sign in to a cluster.
         proxy = ["kubectl", "proxy", f"--unix-socket={self._socket}", "--reject-paths=^$"]
-        self._proxy = subprocess.Popen(["setpriv", "--pdeathsig", "TERM", *proxy], stdout=subprocess.DEVNULL)
+        command = ["setpriv", "--pdeathsig", "TERM", *proxy]
+        self._proxy = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self.api = httpx.Client(
             transport=httpx.HTTPTransport(uds=self._socket), base_url="http://localhost", timeout=60
         )

@@ -24,6 +24,9 @@ SEED = int(os.environ.get("SOAK_SEED", "1"))
 CLIENTS = 5
 DEPLOYMENTS = ("sandyard-controller", "sandyard-ingress")
 PATIENCE = 180
+# Kubernetes' own controllers pause longer after each outage, and forget it after two minutes. With outages
+# closer together their caches never fill again, and nothing replaces the pods that are killed.
+BETWEEN_OUTAGES = 125
 
 
 class Violation(Exception):
@@ -120,12 +123,15 @@ def use(namespace, label, until, tally):
 
 def break_things(cluster, namespace, done, tally):
     dice = random.Random(SEED)
-    faults = []
+    faults, next_outage = [], 0
     while not done.wait(dice.uniform(2, 6)):
         faults = faults or dice.sample([*DEPLOYMENTS, "sandbox", "sandbox", "kube-apiserver"], 5)
         fault = faults.pop()
+        if fault == "kube-apiserver" and time.monotonic() < next_outage:
+            continue
         tally[f"killed {fault}"] += 1
         if fault == "kube-apiserver":
+            next_outage = time.monotonic() + BETWEEN_OUTAGES
             with cluster.stopped(fault):
                 continue
         if fault == "sandbox":
