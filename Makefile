@@ -20,7 +20,8 @@ down: ## Remove the cluster and all that it made
 clean: ## The same, and remove the cached tools, images and builds
 	@e2e/bin/down --clean
 
-test: lint test-rust test-cluster ## Install what is missing, then run the next three
+test: ## Install what is missing, then do the work of the next three
+	@PROFILE=$${PROFILE:-dev} INTERNET=0 e2e/bin/test
 
 lint: ## Run every linter
 	@e2e/bin/lint
