@@ -167,6 +167,7 @@ def test_a_team_that_fills_its_share_of_buffers_turns_away_only_its_own_large_ca
             assert upload.recv(12) == b"HTTP/1.1 100"
         refused = large_call(team)
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
+        assert refused.headers["connection"] == "close"
         assert "this fleet key is at its limit of 32 MiB" in refused.json()["message"]
         assert "result" in team.http.post(f"{ingress.url}/mcp", content=ping).json()
         assert "result" in large_call(rival).json()

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use http::header::CONNECTION;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use sandyard_protocol::headers::REQUEST_ID;
 use serde_json::json;
 
@@ -62,6 +62,7 @@ impl Gateway {
 
     pub async fn answer(&'static self, peer: Arc<Peer>, request: Request<Incoming>) -> Response<Answer> {
         let (request, body) = request.into_parts();
+        let has_body = !body.is_end_stream();
         let mut call = Call::begin(self, peer, &request);
         let mut response = dispatch(&mut call, request, body).await.unwrap_or_else(|refusal| {
             call.refused = Some(refusal.cause);
@@ -76,7 +77,10 @@ impl Gateway {
             return response.map(|body| Answer { body, _call: None });
         }
         // Strangers' idle connections must not use up those that callers with a credential need.
-        if self.leaving.load(Ordering::Relaxed) || (call.credential == NO_CREDENTIAL && self.limits.is_crowded()) {
+        let is_in_the_way = call.credential == NO_CREDENTIAL && self.limits.is_crowded();
+        // An unread body ends the connection, and a client that is not told would lose its next request.
+        let may_be_unread = has_body && call.refused.is_some();
+        if self.leaving.load(Ordering::Relaxed) || is_in_the_way || may_be_unread {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response.map(|body| Answer { body, _call: Some(call) })
