@@ -145,8 +145,14 @@ def test_deleting_it_removes_what_it_made_and_no_more(namespace):
     assert [secret["metadata"]["name"] for secret in namespace.all("Secret")] == ["own"]
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+POOL = ROOT / "examples/pool.yaml"
+
+
+@pytest.mark.parametrize("example", sorted({*ROOT.glob("examples/*.yaml")} - {POOL}), ids=lambda path: path.name)
 def test_each_example_manifest_gives_a_working_sandbox(namespace, example):
+    if example.name == "from-pool.yaml":
+        namespace.apply(POOL.read_text())
+        wait_for(lambda: namespace.get("SandboxTemplate", "python").get("status", {}).get("ready"), "the pool", 120)
     namespace.apply(example.read_text().replace("python:3.13-slim", namespace.cluster.image("python")))
     [resource] = namespace.all("Sandbox")
     sandbox = namespace.connect(resource["metadata"]["name"])
