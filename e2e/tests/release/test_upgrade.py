@@ -13,7 +13,8 @@ PREVIOUS_RELEASE = "aa790511457266889e3e738f83f00fea17770cf2"
 
 
 def agent_image(sandbox):
-    return sandbox.pod["spec"]["initContainers"][0]["image"]
+    """The default image holds the agent."""
+    return sandbox.pod["spec"]["containers"][0]["image"]
 
 
 def test_a_new_controller_and_ingress_serve_pods_that_run_the_previous_agent(no_cluster, clone, shell):
