@@ -79,6 +79,7 @@ def test_exec_with_a_terminal(window):
     program.child.send("6\r")
     assert program.exit_status() == 6
     assert window("exec", "-t", "box", "nope").exit_status() == 127
+    assert window("exec", "-t", "box", "").exit_status() == 0
 
 
 def test_keys_typed_ahead_reach_the_command(window):

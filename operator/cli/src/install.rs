@@ -18,12 +18,8 @@ impl Install {
         let namespace = &cluster.access.system_namespace;
         let ingress = cluster.system::<Deployment>().get_opt(INGRESS).await.map_err(|error| cluster.failure(error))?;
         let missing = || format!("namespace {namespace} has no Deployment {INGRESS}; see --system-namespace");
-        Ok(Self::of(&ingress.with_context(missing)?))
-    }
-
-    pub fn of(ingress: &Deployment) -> Self {
-        let containers = ingress.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| &pod.containers);
-        Self { arguments: containers.flat_map(|container| container.args.clone()).flatten().collect() }
+        let pod = ingress.with_context(missing)?.spec.and_then(|spec| spec.template.spec).unwrap_or_default();
+        Ok(Self { arguments: pod.containers.into_iter().filter_map(|container| container.args).flatten().collect() })
     }
 
     pub fn public_url(&self) -> Result<&str> {

@@ -34,7 +34,7 @@ pub fn current_status(sandbox: &Sandbox) -> Option<&SandboxStatus> {
 }
 
 /// Why it is not ready, in a few words.
-pub fn state(sandbox: &Sandbox) -> String {
+fn state(sandbox: &Sandbox) -> String {
     match current_status(sandbox).and_then(|status| status.condition(READY)) {
         None => "the controller has not answered yet".to_owned(),
         Some(ready) if ready.message.is_empty() => ready.reason.clone(),

@@ -158,7 +158,7 @@ fn terminal_script(options: &Options) -> String {
     let directory = options.workdir.iter().map(|directory| format!("cd -- {} || exit", quote(directory)));
     let variables = options.env.iter().map(|(name, value)| format!("export {}", quote(&format!("{name}={value}"))));
     let command = match &options.command[..] {
-        [word] if !word.contains(|letter: char| !letter.is_alphanumeric()) => word.clone(),
+        [word] if !word.is_empty() && word.chars().all(char::is_alphanumeric) => word.clone(),
         [script] => format!("\"$SHELL\" -c {}", quote(script)),
         words => words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
     };

@@ -38,11 +38,12 @@ enum Client {
 
 pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
     let key = options.owner.key(cluster).await?;
-    let (name, base) = match &key.holder {
-        Holder::Fleet(install) => ("sandyard".to_owned(), install.public_url()?),
+    let (name, base, path) = match &key.holder {
+        Holder::Fleet(install) => ("sandyard".to_owned(), install.public_url()?, String::new()),
         Holder::Sandbox(sandbox) => {
             let url = sandbox.status.as_ref().and_then(|status| status.url.as_deref());
-            (format!("sandyard-{}", sandbox.name_any()), url.context("the sandbox has no URL yet")?)
+            let (name, url) = (sandbox.name_any(), url.context("the sandbox has no URL yet")?);
+            (format!("sandyard-{name}"), url, format!("/s/{}/{name}", cluster.namespace))
         }
     };
     let query = if options.tools.is_empty() { String::new() } else { format!("?tools={}", options.tools.join(",")) };
@@ -63,7 +64,7 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
             ))?;
         }
     }
-    let ingress = base.rsplit_once("/s/").map_or(base, |(ingress, _)| ingress);
+    let ingress = base.strip_suffix(&path).unwrap_or(base);
     if reach::check_ingress(&reach::client(true)?, ingress).await.is_err() {
         output::note(format_args!("warning: {ingress} does not answer from here; `sandyard doctor` says what to do"));
     }

@@ -37,7 +37,7 @@ fn unpack(body: impl Read, root: &Path) -> io::Result<()> {
         let mut entry = entry?;
         allowance.set(u64::MAX);
         if let Some(reason) = place(&mut entry, root)? {
-            eprintln!("warning: left out {}: {reason}", output::one_line(&entry.path()?.to_string_lossy()));
+            output::note(format_args!("warning: left out {}: {reason}", entry.path()?.display()));
             io::copy(&mut entry, &mut io::sink())?;
         }
         allowance.set(MAX_HEADER_BYTES);
