@@ -24,7 +24,7 @@ def test_a_pod_a_claim_and_a_policy_that_lose_the_controllers_label_get_it_back(
     unlabel_until_mended("PersistentVolumeClaim")
 
 
-def test_a_template_whose_status_cannot_be_read_gets_a_new_one(cluster, namespace):
+def test_a_template_whose_status_cannot_be_read_gets_a_new_one(namespace):
     def conditions():
         return namespace.get("SandboxTemplate", "odd").get("status", {}).get("conditions")
 
@@ -32,7 +32,22 @@ def test_a_template_whose_status_cannot_be_read_gets_a_new_one(cluster, namespac
     (ready,) = wait_for(conditions, "the template's status")
     # The API server takes this time, and the controller's type cannot hold it.
     damaged = [ready | {"lastTransitionTime": "9999-12-31T23:59:59Z"}]
-    path = cluster.path("SandboxTemplate", namespace.name, "odd") + "/status"
-    headers = {"Content-Type": "application/merge-patch+json"}
-    cluster.api.patch(path, json={"status": {"conditions": damaged}}, headers=headers).raise_for_status()
+    namespace.patch("SandboxTemplate", "odd/status", status={"conditions": damaged})
     wait_for(lambda: (now := conditions()) != damaged and now[0]["status"] == "True", "a readable status")
+
+
+def test_an_event_that_repeats_is_counted(namespace):
+    """Only a repeat makes the controller patch an Event. Neither of these states has a pod."""
+    states = {
+        "TemplateNotFound": {"template": "absent", "suspended": None},
+        "Suspended": {"template": None, "suspended": True},
+    }
+    namespace.create("Sandbox", "box", spec={"suspended": True})
+
+    def is_counted_after_another_round():
+        for reason, spec in states.items():
+            namespace.patch("Sandbox", "box", spec=spec)
+            namespace.wait_condition("box", reason=reason)
+        return any(event.get("series") for event in namespace.events("box"))
+
+    wait_for(is_counted_after_another_round, "an Event with a count")
