@@ -94,8 +94,10 @@ def test_a_neighbour_that_dials_the_pod_gets_nothing(mine, neighbour):
         f"{status} -X PUT --data-binary @$(ls /run/sandyard/binding*) {address}:8079/binding",
         f"{status} -d '{{}}' {address}:8079/idle",
     ]
+    statuses = neighbour.bash("; ".join([*calls, "true"])).split()
+    assert statuses
     # Where NetworkPolicy is enforced, nothing answers at all.
-    assert set(neighbour.bash("; ".join([*calls, "true"])).split()) <= {"401", "403", "000"}
+    assert set(statuses) <= {"401", "403", "000"}
 
 
 @pytest.mark.local_cluster
