@@ -10,6 +10,7 @@ import pytest
 from websockets.sync.client import connect
 
 from harness import wait_for
+from tests.mcp_calls import tool_message
 
 
 class Client:
@@ -23,7 +24,7 @@ class Client:
         return self.http.post(route, json=body).raise_for_status().json()["data"]
 
     def tool(self, name, **arguments):
-        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        request = tool_message(name, **arguments)
         return json.loads(self.http.post("/mcp", json=request).json()["result"]["content"][0]["text"])
 
     def run(self, code, language="python", **fields):

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
+from tests.mcp_calls import rpc
+
 
 def promised(name):
     lines = Path(__file__).with_name(name).read_text().splitlines()
@@ -41,9 +43,7 @@ def test_each_path_is_routed(sandbox):
 
 
 def test_each_tool_takes_its_arguments_and_requires_no_more(sandbox):
-    listed = sandbox.http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).json()["result"][
-        "tools"
-    ]
+    listed = rpc(sandbox.http, "tools/list")["result"]["tools"]
     schemas = {tool["name"]: tool["inputSchema"] for tool in listed}
     tools = promised("tools.txt")
     assert tools.keys() - schemas.keys() == set()

@@ -145,9 +145,6 @@ def test_a_secret_or_a_pod_that_is_someone_elses_is_left_alone(namespace):
 def test_one_unreadable_sandbox_is_reported_and_harms_no_other(namespace):
     namespace.create("Sandbox", "odd", spec={"suspended": True})
     namespace.wait_condition("odd", reason="Suspended")
-    path = namespace.cluster.path("Sandbox", namespace.name, "odd") + "/status"
-    damage = {"status": {"template": {"warm": "many"}}}
-    headers = {"Content-Type": "application/merge-patch+json"}
-    namespace.cluster.api.patch(path, json=damage, headers=headers).raise_for_status()
+    namespace.patch("Sandbox", "odd/status", status={"template": {"warm": "many"}})
     assert "cannot read" in condition(namespace.wait_condition("odd", reason="InvalidSpec"))["message"]
     assert namespace.sandbox("fine").bash("echo routed") == "routed"

@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from tests.mcp_calls import call_tool
+
 
 def manifest(name, description="Does a thing."):
     return f"---\nname: {name}\ndescription: {description}\n---\n\n# Steps of {name}\n"
@@ -97,11 +99,7 @@ def test_a_model_loads_the_skills_of_the_setting(make_sandbox):
     sandbox.write("/tmp/skills/broken/SKILL.md", "---\n")
 
     def load(**arguments):
-        call = {"name": "sandbox_load_skill", "arguments": arguments}
-        result = sandbox.http.post(
-            "/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
-        ).json()["result"]
-        return result["isError"], result["content"][0]["text"]
+        return call_tool(sandbox.http, "sandbox_load_skill", **arguments)
 
     assert load() == (False, "Skills Count: 1\n- report: Does a thing.")
     assert load(name="report") == (False, "Base Path: /tmp/skills/a\n\n# Steps of report\n")

@@ -12,6 +12,7 @@ from websockets.sync.client import connect
 
 from harness import wait_for
 from harness.own_ingress import free_port, issue_certificate, own_ingress
+from tests.mcp_calls import tool_message
 
 pytestmark = pytest.mark.local_cluster
 
@@ -96,8 +97,7 @@ def test_forwarded_headers_are_believed_from_a_trusted_proxy(web, cluster, box):
 
 def test_each_call_has_one_audit_line_with_no_secret_or_content(web, cluster, box, ticket):
     issued = ticket(box)
-    arguments = {"path": "/tmp/audited", "content": "confidential" * 20_000}
-    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "fs_write", "arguments": arguments}}
+    call = tool_message("fs_write", path="/tmp/audited", content="confidential" * 20_000)
     with own_ingress(cluster) as ingress:
         base = ingress.base(box.url)
         web.post(f"{base}/mcp?api_key={box.key}", json=call, headers={"x-request-id": "mine"})

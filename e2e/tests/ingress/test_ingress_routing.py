@@ -146,11 +146,9 @@ def test_a_new_key_ends_the_old_ones_tickets_and_sockets(web, namespace, cluster
         assert web.get(f"{url}/v1/sandbox?{credential}").status_code == 401
 
 
-def test_a_pod_at_a_stale_address_is_not_taken_for_the_sandbox(cluster, box, other):
+def test_a_pod_at_a_stale_address_is_not_taken_for_the_sandbox(box, other):
     """The controller soon mends the status; until then the neighbour fails the greeting, and the call waits."""
-    status = cluster.path("Sandbox", box.namespace.name, box.name) + "/status"
-    stale = {"status": {"podIP": other.resource["status"]["podIP"]}}
+    stale = {"podIP": other.resource["status"]["podIP"]}
     for _ in range(3):
-        headers = {"Content-Type": "application/merge-patch+json"}
-        cluster.api.patch(status, json=stale, headers=headers).raise_for_status()
+        box.namespace.patch("Sandbox", f"{box.name}/status", status=stale)
         assert httpx.get(box.url + NAME, headers=box.headers, timeout=90, trust_env=False).text == "box"

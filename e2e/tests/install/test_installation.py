@@ -19,6 +19,7 @@ from harness import ROOT, Namespace, wait_for
 from harness.cluster import SYSTEM_NAMESPACE
 from harness.namespace import condition
 from harness.own_ingress import FLEET_NAMESPACE, issue_certificate
+from tests.mcp_calls import tool_message
 
 pytestmark = pytest.mark.reinstalls
 
@@ -131,8 +132,7 @@ def fleet(cluster):
 
     def call(session, tool, **arguments):
         sessions.add(session)
-        params = {"name": tool, "arguments": arguments}
-        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        message = tool_message(tool, **arguments)
         result = http.post("/mcp", json=message, headers={"x-session-id": session}).json()["result"]
         assert not result["isError"], result
         return json.loads(result["content"][0]["text"])

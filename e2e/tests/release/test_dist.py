@@ -8,6 +8,7 @@ import pytest
 from harness import ROOT, Cluster, Namespace, wait_for
 from harness.cluster import SYSTEM_NAMESPACE
 from harness.paths import BIN
+from tests.mcp_calls import tool_message
 
 pytestmark = [pytest.mark.release, pytest.mark.timeout(1800)]
 
@@ -34,8 +35,7 @@ def assert_main_job_works(cluster):
         sandbox = namespace.sandbox("mine")
         sandbox.url = f"{url}/s/{namespace.name}/mine"
         assert sandbox.sdk.bash.exec(command="uname").data.stdout == "Linux\n"
-        call = {"name": "execute_python", "arguments": {"code": "print(6 * 7)"}}
-        reply = sandbox.http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+        reply = sandbox.http.post("/mcp", json=tool_message("execute_python", code="print(6 * 7)"))
         assert "42" in reply.json()["result"]["content"][0]["text"]
         assert "<html" in sandbox.http.get("/vnc/index.html").text
         assert sandbox.http.get("/v1/browser/screenshot").content.startswith(b"\x89PNG")

@@ -56,19 +56,3 @@ def run(client, command, **options):
     """What a command prints when the agent runs it."""
     data = client.post("/v1/bash/exec", json={"command": command}, **options).raise_for_status().json()["data"]
     return data["stdout"] or ""
-
-
-def rpc(client, method, path="/mcp", **params):
-    """One MCP request as a script sends it: no handshake and no headers of MCP's."""
-    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-    return client.post(path, content=json.dumps(message)).raise_for_status().json()
-
-
-def tool_names(client, query=""):
-    return [tool["name"] for tool in rpc(client, "tools/list", f"/mcp{query}")["result"]["tools"]]
-
-
-def call_tool(client, name, **arguments):
-    """Whether it failed, and its text."""
-    result = rpc(client, "tools/call", name=name, arguments=arguments)["result"]
-    return result["isError"], result["content"][0]["text"]

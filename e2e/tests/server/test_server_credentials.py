@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness import wait_for
+from tests.mcp_calls import tool_message
 from tests.server.local_agent import KEY, run
 
 PUBLIC = {"/health", "/v1/ping", "/openapi.json", "/v1/openapi.json", "/v2/openapi.json", "/v1/docs"}
@@ -214,8 +215,7 @@ def test_no_secret_can_be_found_from_inside(sandbox):
 
 def test_each_call_is_logged_once_and_without_its_content(agent):
     ticket = agent.ticket()
-    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
-    message["params"] = {"name": "shell_run", "arguments": {"command": "echo private-words"}}
+    message = tool_message("shell_run", command="echo private-words")
     reply = agent.anonymous.post(f"/t/{ticket}/mcp", json=message, headers={"x-request-id": "call-7"})
     assert reply.headers["x-tt-logid"] == "call-7"
     agent.anonymous.get("/v1/sandbox", params={"api_key": KEY})

@@ -5,7 +5,8 @@ import jsonschema
 import pytest
 
 from harness import wait_for
-from tests.server.local_agent import call_tool, run
+from tests.mcp_calls import call_tool
+from tests.server.local_agent import run
 
 
 def test_the_description_matches_the_machine(sandbox):

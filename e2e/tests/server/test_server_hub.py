@@ -10,7 +10,8 @@ import agent_sandbox
 import pytest
 
 from harness import wait_for
-from tests.server.local_agent import KEY, call_tool, rpc, tool_names
+from tests.mcp_calls import call_tool, rpc, tool_names
+from tests.server.local_agent import KEY
 
 EXTRA = str(Path(__file__).with_name("extra_server.py"))
 STDIO = {"command": sys.executable, "args": [EXTRA]}

@@ -12,7 +12,8 @@ import mcp
 import pytest
 
 from harness import wait_for
-from tests.server.local_agent import call_tool, rpc, run, tool_names
+from tests.mcp_calls import call_tool, rpc, tool_message, tool_names
+from tests.server.local_agent import run
 
 ARITHMETIC = {"command": "echo $((6 * 7))"}
 
@@ -124,8 +125,7 @@ def test_the_query_picks_groups(sandbox, catalog):
 
 
 def test_a_call_that_its_client_gives_up_is_logged_as_such(agent):
-    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
-    message["params"] = {"name": "shell_run", "arguments": {"command": "sleep 30"}}
+    message = tool_message("shell_run", command="sleep 30")
     with pytest.raises(httpx.ReadTimeout):
         agent.http.post("/mcp", json=message, timeout=httpx.Timeout(10, read=0.5))
     wait_for(lambda: [line for line in agent.log("call") if line["status"] == 499], timeout=10)

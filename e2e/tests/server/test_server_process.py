@@ -12,7 +12,8 @@ import pytest
 
 from harness import wait_for
 from harness.standalone import StandaloneSandbox
-from tests.server.local_agent import AGENT, KEY, LocalAgent, call_tool, run
+from tests.mcp_calls import call_tool
+from tests.server.local_agent import AGENT, KEY, LocalAgent, run
 
 
 def test_orphans_are_reaped(sandbox):

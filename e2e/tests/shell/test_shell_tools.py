@@ -7,6 +7,8 @@ import pytest
 from fastmcp import Client
 from fastmcp.client.transports import StreamableHttpTransport
 
+from tests.mcp_calls import tool_message
+
 
 @pytest.fixture
 def together(sandbox):
@@ -71,11 +73,7 @@ def test_a_shared_shell_that_is_gone_is_reopened_in_its_directory(api, tool, fol
     assert all("new shell" in result["hint"] for result in (first, second))
     api.call("DELETE", "/v1/shell/sessions")
     api.run(f"rmdir {folder}")
-    call = {"name": "sandbox_execute_bash", "arguments": {"cmd": "pwd"}}
-    assert (
-        "did not run"
-        in api.http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}).text
-    )
+    assert "did not run" in api.http.post("/mcp", json=tool_message("sandbox_execute_bash", cmd="pwd")).text
     assert tool("sandbox_execute_bash", cmd="pwd")["output"] == "/home/gem"
 
 
