@@ -119,6 +119,7 @@ pub struct Tool {
     description: &'static str,
     read_only: bool,
     destructive: bool,
+    hidden: bool,
     aliases: Vec<&'static str>,
     available: Option<Box<dyn Fn() -> bool + Send + Sync>>,
     schema: fn(SchemaGenerator) -> Schema,
@@ -133,8 +134,19 @@ impl Tool {
         schema: fn(SchemaGenerator) -> Schema,
         handler: ToolHandler,
     ) -> Self {
-        let (read_only, destructive) = (false, false);
-        Self { name, group, description, read_only, destructive, aliases: vec![], available: None, schema, handler }
+        let (read_only, destructive, hidden) = (false, false, false);
+        Self {
+            name,
+            group,
+            description,
+            read_only,
+            destructive,
+            hidden,
+            aliases: vec![],
+            available: None,
+            schema,
+            handler,
+        }
     }
 
     /// It changes nothing.
@@ -155,14 +167,24 @@ impl Tool {
         self
     }
 
+    /// It can be called but is never listed.
+    pub fn hidden(&mut self) -> &mut Self {
+        self.hidden = true;
+        self
+    }
+
     /// It is listed only while this quick test holds. It can always be called, and should then say what is missing.
     pub fn available_when(&mut self, available: impl Fn() -> bool + Send + Sync + 'static) -> &mut Self {
         self.available = Some(Box::new(available));
         self
     }
 
+    pub fn is_hidden(&self) -> bool {
+        self.hidden
+    }
+
     pub fn is_listed(&self) -> bool {
-        self.available.as_ref().is_none_or(|available| available())
+        !self.hidden && self.available.as_ref().is_none_or(|available| available())
     }
 
     pub fn answers_to(&self, name: &str) -> bool {

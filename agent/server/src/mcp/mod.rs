@@ -41,8 +41,8 @@ pub fn register(registry: &mut Registry, catalog: &Catalog) {
 
 /// Every tool that some image lists, with its group.
 pub fn all_tools(registry: &Registry) -> Value {
-    let tools = registry.tools.iter().map(|tool| json!({"group": tool.group.name(), "tool": tool.definition()}));
-    json!({"tools": tools.collect::<Vec<_>>()})
+    let tools = registry.tools.iter().filter(|tool| !tool.is_hidden());
+    json!({"tools": tools.map(|tool| json!({"group": tool.group.name(), "tool": tool.definition()})).collect::<Vec<_>>()})
 }
 
 #[derive(Deserialize, JsonSchema)]
