@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use sandyard_core::utf8::{self, WholeCharacters};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -224,22 +225,14 @@ impl Outcome {
 
 /// Turns a pipe's bytes into text, keeping a character whole that straddles two reads.
 #[derive(Debug, Default)]
-pub struct Decoder {
-    unfinished: Vec<u8>,
-}
+pub struct Decoder(WholeCharacters);
 
 impl Decoder {
     pub fn decode(&mut self, bytes: &[u8]) -> String {
-        self.unfinished.extend_from_slice(bytes);
-        let tail = self.unfinished.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-        let may_continue = str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
-        let end = self.unfinished.len() - if may_continue { tail.len() } else { 0 };
-        let text = String::from_utf8_lossy(&self.unfinished[..end]).into_owned();
-        self.unfinished.drain(..end);
-        text
+        utf8::decode(self.0.push(bytes).into_owned())
     }
 
     pub fn finish(&mut self) -> String {
-        String::from_utf8_lossy(&std::mem::take(&mut self.unfinished)).into_owned()
+        utf8::decode(self.0.finish())
     }
 }

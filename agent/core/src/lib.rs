@@ -21,6 +21,7 @@ pub mod routes;
 pub mod stream;
 pub mod tools;
 pub mod users;
+pub mod utf8;
 mod versions;
 
 pub use activity::Busy;

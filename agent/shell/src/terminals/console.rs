@@ -12,12 +12,9 @@ const MAX_RECORDS: usize = 100;
 /// Every answer carries the whole console, so it is kept small. The newest record always stays.
 const MAX_CONSOLE_BYTES: usize = 256 << 10;
 
-/// Its text is shared with the answers that show it.
-#[derive(Clone)]
 pub struct Record {
-    pub command: Arc<str>,
-    /// Without its last newline.
-    pub output: Arc<str>,
+    pub command: String,
+    pub output: String,
 }
 
 impl Record {
@@ -28,7 +25,7 @@ impl Record {
             excerpt.push(output.as_bytes());
             output = excerpt.text(b"");
         }
-        Self { command: run.label.as_str().into(), output: output.strip_suffix('\n').unwrap_or(&output).into() }
+        Self { command: run.label.clone(), output }
     }
 
     fn size(&self) -> usize {
@@ -38,7 +35,7 @@ impl Record {
 
 #[derive(Default)]
 pub struct Console {
-    records: VecDeque<Record>,
+    records: VecDeque<Arc<Record>>,
     size: usize,
 }
 
@@ -50,10 +47,10 @@ impl Console {
         {
             self.size -= oldest.size();
         }
-        self.records.push_back(record);
+        self.records.push_back(Arc::new(record));
     }
 
-    pub fn records(&self) -> Vec<Record> {
+    pub fn records(&self) -> Vec<Arc<Record>> {
         self.records.iter().cloned().collect()
     }
 }

@@ -111,7 +111,7 @@ impl Terminal {
     }
 
     /// The finished commands, oldest first.
-    pub fn console(&self) -> Vec<Record> {
+    pub fn console(&self) -> Vec<Arc<Record>> {
         self.state.lock().console.records()
     }
 

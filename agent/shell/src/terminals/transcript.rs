@@ -2,6 +2,8 @@
 
 use std::num::NonZeroU16;
 
+use sandyard_core::utf8::is_continuation;
+
 use super::Size;
 use crate::text::{Excerpt, WholeCharacters};
 
@@ -168,7 +170,7 @@ impl Transcript {
             _ if self.full_screen.is_some() => {}
             b'\n' => self.end_line(),
             b'\r' => self.is_returned = true,
-            0x08 | 0x7F if !self.is_returned => while self.line.pop().is_some_and(|byte| byte & 0xC0 == 0x80) {},
+            0x08 | 0x7F if !self.is_returned => while self.line.pop().is_some_and(is_continuation) {},
             _ => {}
         }
     }

@@ -1,7 +1,8 @@
 //! The start and the end of an output of any length.
 
-use super::utf8::is_continuation;
-use super::{Ring, decode};
+use sandyard_core::utf8::{WholeCharacters, decode, is_continuation};
+
+use super::Ring;
 
 /// The most of one stream that an answer holds, even if the caller sets no limit.
 pub const MAX_EXCERPT_BYTES: usize = 16 << 20;
@@ -56,7 +57,7 @@ impl Excerpt {
             let fits = whole.len() <= self.characters || whole.chars().count() <= self.characters;
             return if fits { whole } else { self.join(&whole, &whole) };
         }
-        let head = super::WholeCharacters::default().push(&self.head);
+        let head = WholeCharacters::default().push(&self.head);
         let split = tail.iter().take(LONGEST_CHARACTER - 1).take_while(|byte| is_continuation(**byte)).count();
         self.join(&String::from_utf8_lossy(&head), &String::from_utf8_lossy(&tail[split..]))
     }

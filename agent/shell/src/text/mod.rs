@@ -2,8 +2,11 @@
 
 mod excerpt;
 mod ring;
-mod utf8;
 
 pub use excerpt::{Excerpt, MAX_EXCERPT_BYTES};
 pub use ring::Ring;
-pub use utf8::{WholeCharacters, decode};
+pub use sandyard_core::utf8::{WholeCharacters, decode};
+
+pub(crate) fn without_last_newline(text: &str) -> &str {
+    text.strip_suffix('\n').unwrap_or(text)
+}

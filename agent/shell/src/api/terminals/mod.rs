@@ -15,10 +15,11 @@ use jiff::{SignedDuration, Timestamp};
 use rust_embed::RustEmbed;
 use sandyard_core::{ApiResult, Path, Registry, Reply};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Seconds, exit_hint, limit};
 use crate::terminals::{Ending, Progress, Record, Run, Snapshot, Terminal, Terminals, Waited};
+use crate::text::without_last_newline;
 
 /// A terminal that was used this recently counts as active.
 const ACTIVE_WITHIN: SignedDuration = SignedDuration::from_mins(5);
@@ -83,22 +84,30 @@ impl TerminalState {
     }
 }
 
-fn without_last_newline(mut output: String) -> String {
-    output.truncate(output.strip_suffix('\n').map_or(output.len(), str::len));
-    output
-}
-
+// Every answer carries the whole console, so its text is written from the terminal's own records and never copied.
 #[derive(Serialize, JsonSchema)]
 struct ConsoleRecord {
     ps1: &'static str,
-    command: Arc<str>,
-    output: Arc<str>,
+    #[serde(serialize_with = "write_command")]
+    #[schemars(with = "String")]
+    command: Arc<Record>,
+    #[serde(serialize_with = "write_output")]
+    #[schemars(with = "String")]
+    output: Arc<Record>,
 }
 
-impl From<Record> for ConsoleRecord {
-    fn from(Record { command, output }: Record) -> Self {
-        Self { ps1: "$ ", command, output }
+impl From<Arc<Record>> for ConsoleRecord {
+    fn from(record: Arc<Record>) -> Self {
+        Self { ps1: "$ ", command: record.clone(), output: record }
     }
+}
+
+fn write_command<S: Serializer>(record: &Record, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&record.command)
+}
+
+fn write_output<S: Serializer>(record: &Record, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(without_last_newline(&record.output))
 }
 
 fn console(terminal: &Terminal) -> Vec<ConsoleRecord> {
@@ -125,7 +134,7 @@ impl TerminalResult {
             session_id: terminal.id.clone(),
             command,
             status,
-            output: has_output.then(|| without_last_newline(run.output())),
+            output: has_output.then(|| without_last_newline(&run.output()).to_owned()),
             console: has_output.then(|| console(terminal)),
             exit_code,
         });
@@ -170,7 +179,7 @@ impl TerminalScreen {
         let run = current.or(last);
         // The status comes first, so that `completed` never goes with output that is not.
         let (status, exit_code) = TerminalStatus::of_run(run.as_ref());
-        let output = run.as_ref().map(|run| without_last_newline(run.output())).unwrap_or_default();
+        let output = run.as_ref().map(|run| without_last_newline(&run.output()).to_owned()).unwrap_or_default();
         let command = run.map(|run| run.label.clone());
         Self { session_id: terminal.id.clone(), status, output, command, console: console(terminal), exit_code }
     }

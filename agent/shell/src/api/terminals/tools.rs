@@ -9,9 +9,10 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{TerminalStatus, without_last_newline};
+use super::TerminalStatus;
 use crate::api::{Seconds, exit_hint, limit};
 use crate::terminals::{Ending, Options, Request, Retention, Terminal, Terminals};
+use crate::text::without_last_newline;
 use crate::{Error, Shell};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
@@ -129,7 +130,8 @@ async fn execute(shared: Arc<SharedShell>, arguments: ExecuteArguments) -> ToolR
     let waited = run.wait(Some(limit(arguments.timeout).unwrap_or(DEFAULT_WAIT)), None).await;
     let (status, exit_code) = TerminalStatus::with_exit_code(waited);
     let cwd = run.directory().unwrap_or_else(|| terminal.snapshot().directory);
-    let output = without_last_newline(run.output());
+    let printed = run.output();
+    let output = without_last_newline(&printed);
     let mut result = json!({"status": status, "output": output, "exit_code": exit_code, "cwd": cwd.to_string_lossy()});
     let is_running = status == TerminalStatus::Running;
     if is_running {

@@ -1,6 +1,7 @@
 //! `/v1/shell`, where commands queue and silence ends only the wait.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -12,11 +13,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ConsoleRecord, TerminalCreated, TerminalKilled, TerminalResult, TerminalScreen, TerminalState, TerminalStats,
-    TerminalStatus, events,
+    TerminalCreated, TerminalKilled, TerminalResult, TerminalScreen, TerminalState, TerminalStats, TerminalStatus,
+    events,
 };
 use crate::api::{Seconds, limit, patience};
-use crate::terminals::{Options, Request, Retention, Terminals};
+use crate::terminals::{Options, Record, Request, Retention, Terminals};
 use crate::{Error, launch};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
@@ -138,11 +139,8 @@ async fn view(
     let mut screen = TerminalScreen::of(&terminal);
     // Callers take the last record for the command that they are waiting on.
     if let (TerminalStatus::Running, Some(command)) = (screen.status, screen.command.clone()) {
-        screen.console.push(ConsoleRecord {
-            ps1: "$ ",
-            command: command.into(),
-            output: screen.output.as_str().into(),
-        });
+        // A record loses its last newline when it is written, and this output has lost its own already.
+        screen.console.push(Arc::new(Record { command, output: format!("{}\n", screen.output) }).into());
     }
     Ok(Reply::ok(screen).into_response())
 }

@@ -7,7 +7,7 @@ pub fn decode(bytes: Vec<u8>) -> String {
     String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
-pub(super) fn is_continuation(byte: u8) -> bool {
+pub fn is_continuation(byte: u8) -> bool {
     byte & 0xC0 == 0x80
 }
 
@@ -19,7 +19,7 @@ fn unfinished_length(bytes: &[u8]) -> usize {
 }
 
 /// Passes a stream on, holding back the start of a character until the rest arrives.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct WholeCharacters {
     held: Vec<u8>,
 }
