@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use sandyard_core::process::{self, Process, Signal};
 
@@ -17,10 +17,9 @@ pub struct Moment {
 
 impl Moment {
     pub fn now() -> Self {
-        // Kept open, since every command asks.
-        static FILES: LazyLock<[Option<File>; 2]> =
-            LazyLock::new(|| ["/proc/uptime", "/proc/loadavg"].map(|it| File::open(it).ok()));
-        let [uptime, load] = FILES.each_ref().map(|file| file.as_ref().and_then(first_line).unwrap_or_default());
+        static UPTIME: KeptOpen = KeptOpen::new("/proc/uptime");
+        static LOAD: KeptOpen = KeptOpen::new("/proc/loadavg");
+        let [uptime, load] = [&UPTIME, &LOAD].map(|file| file.line().unwrap_or_default());
         Self {
             // Seconds with two decimals, and a tick is a hundredth of a second.
             tick: uptime.split(' ').next().and_then(|it| it.replace('.', "").parse().ok()).unwrap_or(u64::MAX),
@@ -33,10 +32,25 @@ impl Moment {
     }
 }
 
-fn first_line(file: &File) -> Option<String> {
-    let mut line = [0; 128];
-    let length = file.read_at(&mut line, 0).ok()?;
-    Some(String::from_utf8_lossy(&line[..length]).into_owned())
+/// A file of one line that every command reads. If it cannot be opened, the next read tries again.
+struct KeptOpen {
+    path: &'static str,
+    file: OnceLock<File>,
+}
+
+impl KeptOpen {
+    const fn new(path: &'static str) -> Self {
+        Self { path, file: OnceLock::new() }
+    }
+
+    fn line(&self) -> Option<String> {
+        if self.file.get().is_none() {
+            let _ = self.file.set(File::open(self.path).ok()?);
+        }
+        let mut line = [0; 128];
+        let length = self.file.get()?.read_at(&mut line, 0).ok()?;
+        Some(String::from_utf8_lossy(&line[..length]).into_owned())
+    }
 }
 
 /// Kills what `shell` has started since `moment`. Older jobs are spared, with whatever they have started since.
