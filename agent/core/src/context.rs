@@ -194,7 +194,13 @@ impl Context {
 
     /// The way to start any process. See [`Command`] for its defaults.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        Command::new(self, program.as_ref())
+        let workspace = self.workspace();
+        self.command_in(program, if workspace.is_dir() { &workspace } else { Path::new("/") })
+    }
+
+    /// [`Self::command`] in `directory`, which spares a look at the workspace.
+    pub fn command_in(&self, program: impl AsRef<OsStr>, directory: &Path) -> Command {
+        Command::new(self, program.as_ref(), directory)
     }
 
     /// Finds a program on the children's `PATH`. A name with a slash is checked as it stands.

@@ -26,15 +26,15 @@ pub struct Command {
 }
 
 impl Command {
-    pub(crate) fn new(context: &Context, program: &OsStr) -> Self {
+    pub(crate) fn new(context: &Context, program: &OsStr, directory: &Path) -> Self {
         // The standard library looks `addchdir` up as a weak symbol, which a static link leaves out unless something
         // names it. Without it, or with a program that must be searched for, every spawn would be a full fork.
         std::hint::black_box(libc::posix_spawn_file_actions_addchdir_np as *const ());
-        let found = context.which(program);
+        let is_path = program.as_encoded_bytes().contains(&b'/');
+        let found = if is_path { None } else { context.which(program) };
         let mut inner = tokio::process::Command::new(found.as_deref().map_or(program, Path::as_os_str));
         inner.arg0(program).env_clear().envs(context.child_env().iter()).stdin(Stdio::null()).process_group(0);
-        let workspace = context.workspace();
-        inner.current_dir(if workspace.is_dir() { &workspace } else { Path::new("/") });
+        inner.current_dir(directory);
         Self { inner, agent_uid: context.user().uid }
     }
 

@@ -3,13 +3,14 @@
 mod command;
 pub mod log;
 mod process;
+mod pump;
 mod session;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use command::{Command, Outcome, Stream};
 use parking_lot::Mutex;
@@ -121,21 +122,30 @@ impl Commands {
     fn make_room(&self, sessions: &mut HashMap<String, Arc<Session>>) -> Result<(), Error> {
         let limit = self.context.setting(&["AIO_BASH_MAX_SESSIONS", "MAX_BASH_SESSIONS"]);
         let limit = limit.unwrap_or(DEFAULT_MAX_SESSIONS);
-        self.expire(sessions);
+        let mut next_to_go = self.expire(sessions);
         while sessions.len() >= limit {
-            let idle = sessions.values().filter_map(|session| Some((session.is_named, session.idle_since()?, session)));
-            let oldest = idle.min_by_key(|(is_named, since, _)| (*is_named, *since)).map(|(.., it)| it.id.clone());
-            sessions.remove(&oldest.ok_or(Error::Limit { what: "command sessions (AIO_BASH_MAX_SESSIONS)", limit })?);
+            let session = next_to_go.take().or_else(|| self.expire(sessions));
+            let full = Error::Limit { what: "command sessions (AIO_BASH_MAX_SESSIONS)", limit };
+            sessions.remove(&session.ok_or(full)?.id);
         }
         Ok(())
     }
 
-    fn expire(&self, sessions: &mut HashMap<String, Arc<Session>>) {
+    /// Forgets the sessions that have been idle for too long, and gives the idle one that is next to make room.
+    /// One pass does both, since every command without a session comes through here.
+    fn expire(&self, sessions: &mut HashMap<String, Arc<Session>>) -> Option<Arc<Session>> {
         let seconds = self.context.setting(&["AIO_BASH_SESSION_TIMEOUT_SECS", "BASH_SESSION_TIMEOUT"]);
-        let lifetime = Duration::from_secs(seconds.unwrap_or(DEFAULT_IDLE_SECONDS));
-        if let Some(cutoff) = std::time::Instant::now().checked_sub(lifetime) {
-            sessions.retain(|_, session| session.idle_since().is_none_or(|since| since > cutoff));
-        }
+        let cutoff = Instant::now().checked_sub(Duration::from_secs(seconds.unwrap_or(DEFAULT_IDLE_SECONDS)));
+        let mut next_to_go: Option<((bool, Instant), Arc<Session>)> = None;
+        sessions.retain(|_, session| {
+            let Some(since) = session.idle_since() else { return true };
+            let (stays, rank) = (cutoff.is_none_or(|cutoff| since > cutoff), (session.is_named, since));
+            if stays && next_to_go.as_ref().is_none_or(|(lowest, _)| rank < *lowest) {
+                next_to_go = Some((rank, session.clone()));
+            }
+            stays
+        });
+        next_to_go.map(|(_, session)| session)
     }
 
     /// Counts output that was logged, or that now falls under the limit for idle sessions.

@@ -1,33 +1,27 @@
-//! Starts a command's process, and carries its output to the session until its pipes close.
-//!
-//! A command ends when its process does. Whatever it left in the background may hold the pipes for much longer, so
-//! they are still read: a full pipe would block such a process, and a closed one would kill it.
+//! Starts a command's process, and gives its caller a hold on it.
 
 use std::io::{self, Write};
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sandyard_core::process::{self, Signal};
 use sandyard_core::{Context, Event, User};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
+use super::pump::Pump;
 use super::{Command, Commands, Offsets, Outcome, Session, Stream, Variables};
-use crate::text::{Excerpt, WholeCharacters};
+use crate::text::Excerpt;
 use crate::{Error, Shell, launch};
 
 /// Linux refuses a single argument of 128 KiB, so longer scripts go through a file.
 const MAX_INLINE_SCRIPT_BYTES: usize = 100 << 10;
-const READ_BYTES: usize = 64 << 10;
 /// How many reads may wait for a streaming caller before the command is made to wait.
 const STREAM_BACKLOG: usize = 8;
 const TRUNCATED: &str = "\n... output truncated ...\n";
@@ -152,10 +146,7 @@ pub(super) fn start(
         pump.command.close_input().await;
         // The caller's answer goes before the closing of the pipes.
         tokio::task::yield_now().await;
-        while let Some(stream) = pump.readable().await {
-            pump.read(stream, READ_BYTES);
-            tokio::task::coop::consume_budget().await;
-        }
+        pump.until_closed().await;
     });
     Ok(Started { session: session.clone(), command, first_offsets, excerpts, printed })
 }
@@ -172,7 +163,7 @@ fn prepare(
     }
     let mut script_file = None;
     let mut process = if spec.shell == Shell::None {
-        let mut process = context.command(spec.command);
+        let mut process = context.command_in(spec.command, &directory);
         process.args(&spec.args);
         process
     } else if spec.args.is_empty() {
@@ -184,14 +175,14 @@ fn prepare(
         } else {
             script += spec.command;
         }
-        let mut process = context.command(spec.shell.find(context)?);
+        let mut process = context.command_in(spec.shell.find(context)?, &directory);
         // A script that starts like an option would be read as one.
         process.arg("-c").arg(if script.starts_with(['-', '+']) { format!(" {script}") } else { script });
         process
     } else {
         return Err(Error::invalid("args needs shell \"none\": a shell takes its arguments within the command"));
     };
-    process.user(&session.user).env("PWD", &directory).current_dir(directory).envs(&session.env).envs(&spec.env);
+    process.user(&session.user).env("PWD", &directory).envs(&session.env).envs(&spec.env);
     process.stdin(if spec.open_stdin { Stdio::piped() } else { Stdio::null() });
     Ok((process, script_file))
 }
@@ -211,128 +202,4 @@ fn spawn(mut process: sandyard_core::Command) -> io::Result<(Child, [pipe::Recei
     };
     let ((stdout, stdout_end), (stderr, stderr_end)) = (open()?, open()?);
     Ok((process.stdout(stdout_end).stderr(stderr_end).spawn()?, [stdout, stderr]))
-}
-
-struct Pump {
-    pipes: [Option<pipe::Receiver>; 2],
-    characters: [WholeCharacters; 2],
-    session: Weak<Session>,
-    command: Arc<Command>,
-    excerpts: Weak<Mutex<[Excerpt; 2]>>,
-    follower: Option<mpsc::Sender<Printed>>,
-    commands: Commands,
-}
-
-impl Pump {
-    async fn until_exit(&mut self, child: Child, hard_timeout: Option<Duration>) -> Outcome {
-        let command = self.command.clone();
-        let mut exit = std::pin::pin!(wait(child, &command, hard_timeout));
-        let outcome = loop {
-            tokio::select! {
-                biased;
-                outcome = &mut exit => break outcome,
-                Some(()) = self.carry_one() => tokio::task::coop::consume_budget().await,
-            }
-        };
-        for stream in [Stream::Stdout, Stream::Stderr] {
-            // Only what is in the pipe now, since a background process may never stop writing.
-            let pipe = self.pipes[stream as usize].as_ref();
-            let mut left = pipe.and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0) as usize;
-            while left > 0 {
-                let permit = self.room().await;
-                let Some(count) = self.read_and_send(stream, left, permit) else { break };
-                left -= count;
-            }
-            self.flush(stream);
-        }
-        outcome
-    }
-
-    /// Loses nothing if it is cancelled. `None` once both pipes are closed.
-    async fn carry_one(&mut self) -> Option<()> {
-        let permit = self.room().await;
-        let stream = self.readable().await?;
-        self.read_and_send(stream, READ_BYTES, permit);
-        Some(())
-    }
-
-    async fn room(&self) -> Option<mpsc::OwnedPermit<Printed>> {
-        self.follower.clone()?.reserve_owned().await.ok()
-    }
-
-    async fn readable(&self) -> Option<Stream> {
-        let ready = async |stream: Stream| self.pipes[stream as usize].as_ref()?.readable().await.ok();
-        tokio::select! {
-            Some(()) = ready(Stream::Stdout) => Some(Stream::Stdout),
-            Some(()) = ready(Stream::Stderr) => Some(Stream::Stderr),
-            else => None,
-        }
-    }
-
-    fn read_and_send(&mut self, stream: Stream, limit: usize, to: Option<mpsc::OwnedPermit<Printed>>) -> Option<usize> {
-        let bytes = self.read(stream, limit)?;
-        let count = bytes.len();
-        if let Some(follower) = to {
-            follower.send(Printed { stream, bytes });
-        }
-        Some(count)
-    }
-
-    /// Reads and logs what is there, without waiting.
-    fn read(&mut self, stream: Stream, limit: usize) -> Option<Vec<u8>> {
-        let pipe = self.pipes[stream as usize].as_ref()?;
-        // On the stack, since freeing a block this large makes the allocator tidy its whole heap.
-        let mut buffer = [MaybeUninit::uninit(); READ_BYTES];
-        let mut read = || Ok(rustix::io::read(pipe, &mut buffer[..limit.min(READ_BYTES)])?.0.to_vec());
-        // After an exit the runtime may not have seen yet that the pipe is readable, so ask the kernel as well.
-        match pipe.try_io(&mut read).or_else(|_| read()) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => None,
-            Ok(bytes) if !bytes.is_empty() => {
-                let whole = self.characters[stream as usize].push(&bytes);
-                self.log(stream, &whole);
-                self.commands.note_output(whole.len());
-                Some(bytes)
-            }
-            Ok(_) | Err(_) => {
-                self.pipes[stream as usize] = None;
-                self.flush(stream);
-                None
-            }
-        }
-    }
-
-    fn flush(&mut self, stream: Stream) {
-        let rest = self.characters[stream as usize].finish();
-        self.log(stream, &rest);
-    }
-
-    fn log(&self, stream: Stream, bytes: &[u8]) {
-        let Some(session) = self.session.upgrade().filter(|_| !bytes.is_empty()) else { return };
-        let excerpts = self.excerpts.upgrade();
-        let mut excerpts = excerpts.as_ref().map(|excerpts| excerpts.lock());
-        if let Some(excerpts) = &mut excerpts {
-            excerpts[stream as usize].push(bytes);
-        }
-        session.append(&self.command, stream, bytes);
-    }
-}
-
-async fn wait(mut child: Child, command: &Command, hard_timeout: Option<Duration>) -> Outcome {
-    let status: io::Result<ExitStatus> = match hard_timeout {
-        None => child.wait().await,
-        Some(limit) => match tokio::time::timeout(limit, child.wait()).await {
-            Ok(status) => status,
-            Err(_) => {
-                process::signal_tree(command.pid, Signal::KILL);
-                let _ = tokio::time::timeout(process::KILL_WAIT, child.wait()).await;
-                return Outcome::TimedOut;
-            }
-        },
-    };
-    match status {
-        Ok(status) if status.signal().is_none() || !command.was_signalled() => {
-            Outcome::Exited(process::exit_code(status))
-        }
-        _ => Outcome::Killed,
-    }
 }

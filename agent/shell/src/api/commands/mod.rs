@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Seconds, exit_hint, limit, patience};
-use crate::commands::{self, Capture, Command, Commands, Offsets, Outcome, Session, Spec, Variables};
+use crate::commands::{self, Capture, Command, Commands, Offsets, Outcome, Session, Spec, Started, Variables};
 use crate::text::decode;
 
 const DEFAULT_OUTPUT_CHARACTERS: usize = 50_000;
@@ -40,6 +40,10 @@ enum Version {
 impl Version {
     fn offsets(self) -> Offsets {
         if self == Self::V1 { Offsets::OfSession } else { Offsets::OfCommand }
+    }
+
+    fn first_offsets(self, started: &Started) -> [u64; 2] {
+        if self == Self::V1 { started.first_offsets } else { [0, 0] }
     }
 
     fn status(self, outcome: Option<Outcome>) -> (CommandStatus, Option<i32>) {
@@ -118,7 +122,7 @@ impl Run {
         }
         let report = if self.is_async {
             // Nothing counts as delivered, so a read from these offsets misses nothing.
-            let offsets = if version == Version::V1 { started.first_offsets } else { [0, 0] };
+            let offsets = version.first_offsets(&started);
             commands::Report { outcome: None, stdout: String::new(), stderr: String::new(), offsets }
         } else {
             started.report(patience(self.timeout), version.offsets()).await

@@ -38,7 +38,7 @@ struct Follower {
 
 pub fn answer(started: Started, version: Version, outlives_caller: bool) -> Response {
     let first = Event::Started { session_id: started.session.id.clone(), command_id: started.command.id.to_string() };
-    let offsets = if version == Version::V1 { started.first_offsets } else { [0, 0] };
+    let offsets = version.first_offsets(&started);
     let follower = Follower { started, version, outlives_caller, offsets };
     let rest = futures::stream::unfold(Some(follower), |follower| async {
         let mut follower = follower?;
