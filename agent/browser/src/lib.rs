@@ -8,6 +8,7 @@ mod api;
 mod browser;
 pub mod cdp;
 mod console;
+mod cookies;
 mod dialogs;
 mod downloads;
 mod error;

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Api, App, State, v1};
-use crate::storage::{Cookie, StateSummary};
+use crate::cookies::Cookie;
+use crate::storage::StateSummary;
 use crate::{Error, Result};
 
 pub fn register(api: &mut Api) {
