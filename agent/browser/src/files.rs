@@ -24,7 +24,9 @@ impl Draft {
             let folder = target.parent().filter(|_| !target.is_dir()).ok_or(io::ErrorKind::IsADirectory)?;
             fs::create_dir_all(folder).await?;
             let path = folder.join(format!(".browser-{}.part", DRAFTS.fetch_add(1, Ordering::Relaxed)));
-            let file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&path).await?;
+            // A draft that an earlier run left under this name would keep its own mode.
+            let _ = fs::remove_file(&path).await;
+            let file = fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&path).await?;
             Ok((Self { path, target: target.to_owned() }, file))
         };
         create.await.map_err(Error::file("write", target))
