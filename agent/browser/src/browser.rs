@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sandyard_core::Context;
 use sandyard_core::helper::{Helper, HelperError, Running, Status};
-use sandyard_desktop::Desktop;
+use sandyard_desktop::{Desktop, NO_NEW_WINDOW};
 use serde_json::json;
 
 use crate::dialogs::Dialogs;
@@ -233,7 +233,7 @@ impl Browser {
     pub async fn open(self: &Arc<Self>, arguments: Vec<String>) -> Result<()> {
         let was_running = self.helper.running().is_some();
         self.session().await?;
-        if arguments == ["--no-new-window"] || (arguments.is_empty() && !was_running) {
+        if arguments == [NO_NEW_WINDOW] || (arguments.is_empty() && !was_running) {
             return Ok(());
         }
         let handed_over =

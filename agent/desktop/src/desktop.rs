@@ -87,8 +87,7 @@ impl Desktop {
     /// A connection on which the X server speaks RFB.
     pub(crate) async fn connect_viewer(&self) -> Result<UnixStream> {
         self.session.ensure().await?;
-        let connected = UnixStream::connect(session::vnc_socket(&self.context)?).await;
-        connected.map_err(|error| Error::Display(error.to_string()))
+        UnixStream::connect(session::vnc_socket(&self.context)?).await.map_err(Error::display)
     }
 
     /// What is wrong with the settings or the programs, for people to read.

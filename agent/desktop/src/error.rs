@@ -50,6 +50,10 @@ impl Error {
         move |source| Self::Io { action: action.into(), source }
     }
 
+    pub(crate) fn display(cause: impl ToString) -> Self {
+        Self::Display(cause.to_string())
+    }
+
     /// Refuses a `value` of the field `name` outside `range`.
     pub(crate) fn check_range<T>(name: &str, value: T, range: std::ops::RangeInclusive<T>) -> Result<T>
     where
@@ -77,7 +81,7 @@ macro_rules! from_x11 {
     ($($source:ty),*) => {$(
         impl From<$source> for Error {
             fn from(error: $source) -> Self {
-                Self::Display(error.to_string())
+                Self::display(error)
             }
         }
     )*};

@@ -10,7 +10,7 @@ use crate::Desktop;
 use crate::accessibility::NodeAction;
 use crate::error::{Error, Result};
 use crate::x11::Client;
-use crate::x11::keyboard::BorrowedKeys;
+use crate::x11::keyboard::{BorrowedKeys, Keyboard};
 use crate::x11::pointer::{Button, Point};
 use crate::x11::windows::WindowChange;
 
@@ -146,7 +146,6 @@ impl Desktop {
     }
 
     async fn take_step(&self, step: Step) -> Result<()> {
-        let borrowed = self.devices.borrowed.clone();
         match step {
             Step::Move(to) => self.ask(move |client| client.move_pointer(to.resolve(client)?)).await,
             Step::Click { at, button, times } => {
@@ -171,12 +170,8 @@ impl Desktop {
             }
             Step::Type { text, paste, pause } => self.type_text(text, paste, pause).await,
             Step::Tap(keys) => self.tap(keys).await,
-            Step::KeyDown(keys) => {
-                self.ask(move |client| client.with_keyboard(&mut borrowed.lock(), |board| board.down(&keys))).await
-            }
-            Step::KeyUp(keys) => {
-                self.ask(move |client| client.with_keyboard(&mut borrowed.lock(), |board| board.up(&keys))).await
-            }
+            Step::KeyDown(keys) => self.on_keyboard(move |board| board.down(&keys)).await,
+            Step::KeyUp(keys) => self.on_keyboard(move |board| board.up(&keys)).await,
             Step::Wait(duration) => {
                 tokio::time::sleep(duration).await;
                 Ok(())
@@ -187,9 +182,13 @@ impl Desktop {
         }
     }
 
-    pub(crate) async fn tap(&self, keys: Vec<Keysym>) -> Result<()> {
+    async fn on_keyboard(&self, act: impl FnOnce(&mut Keyboard) -> Result<()> + Send + 'static) -> Result<()> {
         let borrowed = self.devices.borrowed.clone();
-        self.ask(move |client| client.with_keyboard(&mut borrowed.lock(), |board| board.tap(&keys))).await
+        self.ask(move |client| client.with_keyboard(&mut borrowed.lock(), act)).await
+    }
+
+    pub(crate) async fn tap(&self, keys: Vec<Keysym>) -> Result<()> {
+        self.on_keyboard(move |board| board.tap(&keys)).await
     }
 
     pub(crate) async fn type_text(&self, text: String, paste: bool, pause: Duration) -> Result<()> {

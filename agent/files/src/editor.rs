@@ -34,10 +34,9 @@ impl History {
         let mut steps = self.0.lock();
         steps.push_back((path, bytes));
         let mut total: usize = steps.iter().map(|(_, bytes)| bytes.len()).sum();
-        while let Some((_, oldest)) = {
-            let is_full = steps.len() > MAX_UNDO_STEPS || total > MAX_UNDO_BYTES;
-            steps.pop_front_if(|_| is_full)
-        } {
+        while (steps.len() > MAX_UNDO_STEPS || total > MAX_UNDO_BYTES)
+            && let Some((_, oldest)) = steps.pop_front()
+        {
             total -= oldest.len();
         }
     }

@@ -188,8 +188,12 @@ async fn restart(browser: State, request: Request) -> ApiResult<()> {
             return Err(Error::invalid(format!("{locale:?} is not a locale such as en-US")));
         }
         let change = |overrides: &mut launch::Overrides| {
-            url_blocklist.into_iter().for_each(|list| overrides.url_blocklist = list);
-            url_allowlist.into_iter().for_each(|list| overrides.url_allowlist = list);
+            if let Some(list) = url_blocklist {
+                overrides.url_blocklist = list;
+            }
+            if let Some(list) = url_allowlist {
+                overrides.url_allowlist = list;
+            }
             if names_file_dialogs {
                 overrides.file_dialogs = Some(allow_file_selection_dialogs);
             }

@@ -136,7 +136,9 @@ async fn screenshot(browser: State, Query(query): Query<PageScreenshot>) -> Resu
     let media_type = if format == Format::Png { "image/png" } else { "image/jpeg" };
     let mut response = ([(header::CONTENT_TYPE, media_type)], image).into_response();
     for (name, side) in sides {
-        side.map(|side| response.headers_mut().insert(name, HeaderValue::from(side)));
+        if let Some(side) = side {
+            response.headers_mut().insert(name, HeaderValue::from(side));
+        }
     }
     Ok(response)
 }

@@ -88,9 +88,9 @@ pub async fn talk<T: Send + 'static>(
         }
     }
 
-    let broken = |error: std::io::Error| Error::Display(error.to_string());
-    let stream = tokio::net::UnixStream::connect(&socket).await.and_then(|stream| stream.into_std()).map_err(broken)?;
-    let _hang_up = HangUp(stream.try_clone().map_err(broken)?);
+    let stream = tokio::net::UnixStream::connect(&socket).await.map_err(Error::display)?;
+    let stream = stream.into_std().map_err(Error::display)?;
+    let _hang_up = HangUp(stream.try_clone().map_err(Error::display)?);
     let conversation = tokio::task::spawn_blocking(move || {
         let client = Client::over(stream, &socket)?;
         let outcome = act(&client)?;
@@ -99,7 +99,7 @@ pub async fn talk<T: Send + 'static>(
     });
     let ended =
         tokio::time::timeout(limit, conversation).await.map_err(|_| Error::TimedOut { who: "the display", limit })?;
-    ended.map_err(|error| Error::Display(error.to_string()))?
+    ended.map_err(Error::display)?
 }
 
 impl Client {
@@ -121,7 +121,7 @@ impl Client {
     }
 
     pub fn connect(socket: &Path) -> Result<Self> {
-        Self::over(UnixStream::connect(socket).map_err(|error| Error::Display(error.to_string()))?, socket)
+        Self::over(UnixStream::connect(socket).map_err(Error::display)?, socket)
     }
 
     /// Returns once the server has carried out everything sent so far.
@@ -176,7 +176,7 @@ impl Client {
             let mut socket = [PollFd::new(self.connection.stream(), PollFlags::IN)];
             match poll(&mut socket, Timespec::try_from(left).ok().as_ref()) {
                 Ok(_) | Err(rustix::io::Errno::INTR) => {}
-                Err(error) => return Err(Error::Display(error.to_string())),
+                Err(error) => return Err(Error::display(error)),
             }
         }
     }

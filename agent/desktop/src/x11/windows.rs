@@ -56,7 +56,7 @@ pub enum WindowChange {
 impl Client {
     /// The applications' windows, oldest first.
     pub fn windows(&self) -> Result<Vec<Window>> {
-        let managed = self.property_words(self.root, self.atoms()?._NET_CLIENT_LIST)?;
+        let managed = self.managed_windows()?;
         managed.into_iter().filter_map(|id| self.describe(id).transpose()).take(MAX_LISTED_WINDOWS).collect()
     }
 
@@ -65,11 +65,9 @@ impl Client {
     }
 
     pub fn has_panel(&self) -> Result<bool> {
-        for id in self.property_words(self.root, self.atoms()?._NET_CLIENT_LIST)? {
-            if self
-                .property_words(id, self.atoms()?._NET_WM_WINDOW_TYPE)?
-                .contains(&self.atoms()?._NET_WM_WINDOW_TYPE_DOCK)
-            {
+        let atoms = self.atoms()?;
+        for id in self.managed_windows()? {
+            if self.property_words(id, atoms._NET_WM_WINDOW_TYPE)?.contains(&atoms._NET_WM_WINDOW_TYPE_DOCK) {
                 return Ok(true);
             }
         }
@@ -85,7 +83,7 @@ impl Client {
 
     /// Changes the window whose id is given in decimal or as `0x…`, and returns once that is done.
     pub fn change_window(&self, id: &str, change: WindowChange) -> Result<()> {
-        let managed = self.property_words(self.root, self.atoms()?._NET_CLIENT_LIST)?;
+        let managed = self.managed_windows()?;
         let number = id.trim().strip_prefix("0x").map_or_else(|| id.trim().parse(), |hex| u32::from_str_radix(hex, 16));
         let window = number.ok().filter(|id| managed.contains(id)).ok_or_else(|| Error::UnknownWindow(id.into()))?;
 
@@ -136,6 +134,10 @@ impl Client {
             _ => None,
         })?;
         Ok(answer.is_some())
+    }
+
+    fn managed_windows(&self) -> Result<Vec<xproto::Window>> {
+        self.property_words(self.root, self.atoms()?._NET_CLIENT_LIST)
     }
 
     fn active_window_id(&self) -> Result<Option<xproto::Window>> {

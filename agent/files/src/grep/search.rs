@@ -122,7 +122,10 @@ impl Search<'_> {
                     }
                     collector.search(&mut searcher, entry.path(), &file).map(|()| 1)
                 });
-                outcome.map_or_else(|_| unreadable += 1, |count| searched += count);
+                match outcome {
+                    Ok(count) => searched += count,
+                    Err(_) => unreadable += 1,
+                }
             }
             skip = collector.skip;
             let mut progress = progress.lock();
