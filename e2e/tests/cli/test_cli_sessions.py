@@ -49,8 +49,11 @@ def test_shell_is_a_real_terminal(window):
     shell.shows("gem@")
     shell.child.send("stty size\r")
     shell.shows("30 100")
+    wait_for_size = "until [ \"$(stty size)\" = '25 90' ]; do sleep 0.05; done"
+    shell.child.send(f"echo waiting-$((1+1)); {wait_for_size}; echo resized-$((1+1)); cat\r")
+    # Not at the prompt: readline reads the size and writes it back there, which can undo a change.
+    shell.shows("waiting-2")
     shell.child.setwinsize(25, 90)
-    shell.child.send("until [ \"$(stty size)\" = '25 90' ]; do sleep 0.05; done; echo resized-$((1+1)); cat\r")
     shell.shows("resized-2")
     shell.child.sendintr()
     shell.shows("^C")

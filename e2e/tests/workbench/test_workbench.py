@@ -159,11 +159,16 @@ def test_copies_started_in_a_warm_pod_serve_the_tenant_and_a_running_cell_keeps_
     namespace.patch("SandboxTemplate", "pool", spec={"warm": 0})
     assert sandbox.pod_name == pod
 
-    code = """import os, time; print(os.environ['TOKEN'], end='', flush=True); time.sleep(3); open('/tmp/seen', 'w')
-time.sleep(5); open('/tmp/outlived', 'w'); time.sleep(3)"""
+    code = """import os, time
+def wait(path):
+    while not os.path.exists(path): time.sleep(0.05)
+print(os.environ['TOKEN'], end='', flush=True); time.sleep(3); open('/tmp/seen', 'w')
+wait('/tmp/limited'); time.sleep(5); open('/tmp/outlived', 'w'); wait('/tmp/end')"""
     assert start_cell(sandbox, code)[1] == "mine"
     wait_for(lambda: sandbox.run("test -e /tmp/seen"), "the cell to be noticed")
     namespace.patch("Sandbox", "claimed", spec={"deleteAfterIdle": "2s"})
+    sandbox.run("touch /tmp/limited")
     wait_for(lambda: sandbox.run("test -e /tmp/outlived"), "the cell to outlive the idle time")
     assert "deletionTimestamp" not in sandbox.pod["metadata"]
+    sandbox.run("touch /tmp/end", check=False)
     wait_for(lambda: not namespace.find("Sandbox", "claimed"), "the idle sandbox to be deleted")
