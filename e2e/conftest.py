@@ -26,6 +26,8 @@ CHROMIUM_FLAGS = ["--disable-quic", "--disable-background-networking", "--disabl
 
 # The markers of the tests that come after the others, from the last backwards.
 RUN_LAST = ("whole_run", "reinstalls", "disruptive")
+# The folders with the longest files, so that no worker is left with one of them at the end.
+RUN_FIRST = ("lifecycle", "workbench", "fleet", "examples")
 
 localhost.install()
 
@@ -141,8 +143,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Func
         return os.environ.get("CLUSTER") == "external" and item.get_closest_marker("local_cluster") is not None
 
     config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
-    kept = (item for item in items if not is_left_out(item))
-    items[:] = sorted(kept, key=lambda item: [item.get_closest_marker(name) is not None for name in RUN_LAST])
+    items[:] = sorted((item for item in items if not is_left_out(item)), key=_turn)
+
+
+def _turn(item: pytest.Function) -> list[bool]:
+    late = [item.get_closest_marker(name) is not None for name in RUN_LAST]
+    return late if any(late) else [*late, item.path.parent.name not in RUN_FIRST]
 
 
 @pytest.hookimpl(wrapper=True)
