@@ -47,8 +47,8 @@ struct Proxy {
 }
 
 impl Proxy {
-    /// Returns the port, once the browser has taken it up.
-    async fn listen(&self) -> Result<u16, ProxyError> {
+    /// Starts serving if need be, and returns the port. The browser is not told.
+    async fn bind(&self) -> Result<u16, ProxyError> {
         let bind = async || {
             let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await {
                 Ok(listener) => listener,
@@ -58,7 +58,12 @@ impl Proxy {
             tokio::spawn(relay::serve(listener, self.rules.clone()));
             Ok::<_, ProxyError>(port)
         };
-        let port = *self.port.get_or_try_init(bind).await?;
+        self.port.get_or_try_init(bind).await.copied()
+    }
+
+    /// Returns the port, once the browser has taken it up.
+    async fn listen(&self) -> Result<u16, ProxyError> {
+        let port = self.bind().await?;
         // The browser must learn of the proxy even if this caller leaves.
         let meeting = self.context.shared(LocalProxy::default);
         let _ = tokio::spawn(async move { meeting.announce(port).await }).await;
@@ -80,11 +85,11 @@ impl Proxy {
         if let Some(script) = auth_command.filter(|script| !script.trim().is_empty()) {
             upstream.credentials = Some(self.credentials_from(script).await?);
         }
-        let previous = self.rules.write().upstream.replace(upstream.clone());
-        if self.listen().await? == upstream.address.port && upstream.address.is_loopback() {
-            self.rules.write().upstream = previous;
+        if self.bind().await? == upstream.address.port && upstream.address.is_loopback() {
             return Err(ProxyError::Loop);
         }
+        self.rules.write().upstream = Some(upstream.clone());
+        self.listen().await?;
         Ok(upstream)
     }
 
