@@ -130,7 +130,8 @@ impl Wanted<'_> {
             }
             Self::Node(version) => {
                 let settings = ["NODE_CODE_EXEC_VERSION", "NODE_VERSION"].map(|name| context.env(name));
-                let versions = version.into_iter().chain(settings.iter().flatten().map(String::as_str));
+                let asked = version.filter(|version| !version.is_empty());
+                let versions = asked.into_iter().chain(settings.iter().flatten().map(String::as_str));
                 let names = versions.map(node_name).chain(["node".to_owned(), "nodejs".to_owned()]);
                 let program = names.into_iter().find_map(|name| context.which(name));
                 program.map(Runtime::Node).ok_or_else(|| missing("node", "install Node.js, or use the sandbox image"))
