@@ -1,6 +1,6 @@
 //! The ZeroMQ sockets of one Jupyter kernel.
 
-use std::io;
+use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -38,8 +38,8 @@ pub async fn write_connection_file(file: &Path, unix_sockets: bool) -> io::Resul
         signature_scheme: "hmac-sha256".to_owned(),
         kernel_name: None,
     };
-    let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(file)?;
-    serde_json::to_writer(io::BufWriter::new(file), &address)?;
+    let mut file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(file)?;
+    file.write_all(&serde_json::to_vec(&address)?)?;
     Ok(address)
 }
 
