@@ -42,7 +42,8 @@ pub fn register(registry: &mut Registry, catalog: &Catalog) {
 /// Every tool that some image lists, with its group.
 pub fn all_tools(registry: &Registry) -> Value {
     let tools = registry.tools.iter().filter(|tool| !tool.is_hidden());
-    json!({"tools": tools.map(|tool| json!({"group": tool.group.name(), "tool": tool.definition()})).collect::<Vec<_>>()})
+    let tools = tools.map(|tool| json!({"group": tool.group.name(), "tool": tool.definition()}));
+    json!({"tools": tools.collect::<Vec<_>>()})
 }
 
 #[derive(Deserialize, JsonSchema)]
