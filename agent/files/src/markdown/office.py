@@ -55,7 +55,8 @@ def word(file: BinaryIO, _: Selection) -> Converted:
 
 
 def excel(file: BinaryIO, selection: Selection) -> Converted:
-    names = load("openpyxl").load_workbook(file, read_only=True).sheetnames
+    # `sheetnames` would also name the sheets that hold only a chart, which markitdown leaves out.
+    names = [sheet.title for sheet in load("openpyxl").load_workbook(file, read_only=True).worksheets]
     wanted = selection["sheet_name"]
     if wanted and wanted not in names:
         sys.exit(f"there is no sheet {wanted!r}, only {', '.join(names)}")
