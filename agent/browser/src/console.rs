@@ -1,6 +1,7 @@
 //! What a tab's pages have logged.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -23,10 +24,15 @@ pub struct ConsoleMessage {
     url: Option<String>,
     /// Seconds since the Unix epoch.
     timestamp: f64,
+    #[serde(skip)]
+    number: u64,
 }
 
 #[derive(Default)]
-pub struct Console(Mutex<VecDeque<ConsoleMessage>>);
+pub struct Console {
+    messages: Mutex<VecDeque<ConsoleMessage>>,
+    next_number: AtomicU64,
+}
 
 impl Console {
     pub fn log(&self, call: &Value) {
@@ -42,17 +48,23 @@ impl Console {
     fn push(&self, kind: &str, text: &str, url: &Value) {
         let url = url.as_str().filter(|url| !url.is_empty()).map(shortened);
         let timestamp = Timestamp::now().as_duration().as_secs_f64();
-        let mut messages = self.0.lock();
+        let mut messages = self.messages.lock();
+        let number = self.next_number.fetch_add(1, Ordering::Relaxed);
         if messages.len() == KEPT_MESSAGES {
             messages.pop_front();
         }
-        messages.push_back(ConsoleMessage { kind: kind.to_owned(), text: shortened(text), url, timestamp });
+        messages.push_back(ConsoleMessage { kind: kind.to_owned(), text: shortened(text), url, timestamp, number });
     }
 
     /// Oldest first.
     pub fn messages(&self, clear: bool) -> Vec<ConsoleMessage> {
-        let mut messages = self.0.lock();
+        let mut messages = self.messages.lock();
         if clear { messages.drain(..).collect() } else { messages.iter().cloned().collect() }
+    }
+
+    /// Forgets this message and the earlier ones.
+    pub fn forget_through(&self, last: &ConsoleMessage) {
+        self.messages.lock().retain(|message| message.number > last.number);
     }
 }
 

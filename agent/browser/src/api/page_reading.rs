@@ -106,7 +106,9 @@ async fn export_console(browser: State, Json(body): Json<PageConsoleExport>) -> 
     on_page(&browser, async |tab| {
         let (path, messages) = (browser.path(&body.save_path)?, tab.console.messages(false));
         files::write_json(&path, &messages).await?;
-        tab.console.messages(body.clear);
+        if let Some(last) = messages.last().filter(|_| body.clear) {
+            tab.console.forget_through(last);
+        }
         Ok(Exported { path, count: messages.len() })
     })
     .await
