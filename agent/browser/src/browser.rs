@@ -144,6 +144,7 @@ impl Browser {
             let cause = format!("port {port} is taken; free it or set BROWSER_REMOTE_DEBUGGING_PORT");
             return Err(HelperError::cannot_start("Chromium", cause).into());
         };
+        self.shared.downloads.fail_unfinished();
         Session::connect(endpoint, self.shared.clone()).await
     }
 

@@ -126,6 +126,15 @@ impl Downloads {
         });
     }
 
+    /// For a new connection, which will not hear how the earlier browser's downloads ended.
+    pub fn fail_unfinished(&self) {
+        self.list.send_modify(|list| {
+            for download in list.iter_mut().filter(|download| download.state == Transfer::InProgress) {
+                download.state = Transfer::Failed;
+            }
+        });
+    }
+
     /// Oldest first.
     pub fn list(&self) -> Vec<Download> {
         self.list.borrow().clone().into()

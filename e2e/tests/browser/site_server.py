@@ -44,6 +44,13 @@ class Handler(BaseHTTPRequestHandler):
             case "/download":
                 disposition = f'attachment; filename="{query["name"]}"'
                 self.answer(query["text"], Content_Type="text/csv", Content_Disposition=disposition)
+            case "/stalled":
+                self.send_response(200)
+                self.send_header("Content-Type", "text/csv")
+                self.send_header("Content-Disposition", 'attachment; filename="stalled.csv"')
+                self.end_headers()
+                self.wfile.write(b"a,b\n" * 1000)
+                NEVER.wait(600)
             case "/private" if "Authorization" in self.headers:
                 self.answer(self.headers["Authorization"])
             case "/private":

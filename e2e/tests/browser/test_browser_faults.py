@@ -121,16 +121,19 @@ def test_parallel_fills_do_not_mix(web):
     assert web.js("[...document.querySelectorAll('input')].map((input) => input.value).join('')") == "012345"
 
 
-def test_a_killed_browser_comes_back_with_its_rules(web):
+def test_a_killed_browser_comes_back_with_its_rules_and_reports_a_lost_download(web):
     def browser_processes():
         return web.sandbox.run("pgrep -f '^[^ ]*chromium --user-data-dir'", check=False).stdout.split()
 
     web.do("network/route", url_pattern="**/kept", response={"body": "mocked"})
+    web.do("page/navigate", url=web.url("/stalled"))
+    wait_for(lambda: "stalled.csv (in progress" in web.tool("get_download_list"), "the download to begin")
     (before,) = browser_processes()
     web.sandbox.run(f"kill -KILL {before}")
     wait_for(lambda: set(browser_processes()) - {before}, "the browser to come back by itself")
     web.do("page/navigate", url=web.url("/kept"))
     assert web.get("page/text") == "mocked"
+    assert "stalled.csv (failed" in web.tool("get_download_list")
     web.do("network/route", "DELETE", url_pattern="**/kept")
 
 
