@@ -76,6 +76,7 @@ def test_word(convert):
 def test_the_editor_views_part_of_a_workbook(sandbox, root):
     book = openpyxl.Workbook()
     book.active.append(["first"])
+    book.create_chartsheet("Chart").add_chart(openpyxl.chart.BarChart())
     sheet = book.create_sheet("Sales")
     for row in (["city", "note"], ["Oslo", "x"], ["Lima", None], ["Pune", "z"]):
         sheet.append(row)
