@@ -77,7 +77,7 @@ pub struct Imported {
     pub mode: ImportMode,
 }
 
-/// Takes tar, plain or gzipped, and drops its owners and modes. A bad archive changes nothing.
+/// Takes tar, plain or gzipped, and drops its owners and modes. A bad archive changes no file.
 pub fn import(access: &Access, directory: &Path, input: impl Read) -> Result<Imported> {
     if directory.exists() && !directory.is_dir() {
         return Err(Errno::NOTDIR.into());

@@ -1,4 +1,4 @@
-//! Streamed uploads of a file or a tar archive. One that fails or is cut off changes nothing.
+//! Streamed uploads of a file or a tar archive. One that fails or is cut off changes no file.
 
 use std::io;
 use std::path::Path;
