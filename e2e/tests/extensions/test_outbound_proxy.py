@@ -139,7 +139,9 @@ def test_an_unusable_proxy_server_lets_nothing_out(make_sandbox):
     sandbox = start_echo(make_sandbox(image="sandbox-slim", env={"PROXY_SERVER": "ftp://127.0.0.1:1"}))
     url = f"http://{sandbox.run('hostname').stdout.strip()}:{ECHO}/"
     assert "PROXY_SERVER cannot be used: server must look like" in curl(sandbox, url)
+    wait_for(lambda: not sandbox.http.get("/v1/proxy/health").json()["data"]["healthy"], "the fault to be reported")
     for server, address in [("http://127.0.0.1", "127.0.0.1:80"), ("socks5://127.0.0.1", "127.0.0.1:1080")]:
         assert sandbox.sdk.proxy.set_upstream(server=server).data.addr == address
+    assert sandbox.http.get("/v1/proxy/health").json()["data"]["healthy"]
     sandbox.sdk.proxy.remove_upstream()
     assert sandbox.sdk.proxy.diagnose(url=url).data.route == "direct"

@@ -135,8 +135,7 @@ async fn set_upstream(State(proxy): State<Proxy>, Json(request): Json<UpstreamRe
 }
 
 async fn remove_upstream(State(proxy): State<Proxy>) -> Reply<()> {
-    let mut rules = proxy.rules.write();
-    (rules.upstream, rules.upstream_fault) = (None, None);
+    proxy.replace_upstream(None);
     Reply::empty()
 }
 

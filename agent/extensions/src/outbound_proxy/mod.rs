@@ -88,9 +88,16 @@ impl Proxy {
         if self.bind().await? == upstream.address.port && upstream.address.is_loopback() {
             return Err(ProxyError::Loop);
         }
-        self.rules.write().upstream = Some(upstream.clone());
+        self.replace_upstream(Some(upstream.clone()));
         self.listen().await?;
         Ok(upstream)
+    }
+
+    /// It takes the place of `PROXY_SERVER`, and so ends any fault in that.
+    fn replace_upstream(&self, upstream: Option<Upstream>) {
+        let mut rules = self.rules.write();
+        (rules.upstream, rules.upstream_fault) = (upstream, None);
+        self.complaints.lock().retain(|complaint| !complaint.starts_with("PROXY_SERVER:"));
     }
 
     async fn credentials_from(&self, script: &str) -> Result<(String, String), ProxyError> {
