@@ -103,7 +103,7 @@ def many_sandboxes(bench: Bench) -> None:
     StandInNodes(bench.namespace, many, bench.cleanup)
     small, large = grow(bench, 0, few), grow(bench, few, many)
 
-    title, ours, peer = f"{many:,} sandboxes", "Sandyard", f"at {few:,}"
+    title, ours, peer = f"{many:,} sandboxes", "Sandyard", f"the same at {few:,}"
     note = f"{small.controller_bytes / 1e6:.0f} MB at {few:,}. {STAND_INS}"
     bench.figure(f"{title}: controller memory", large.controller_bytes, "B", limit=100e6, note=note)
     quiet = f"Counted for {QUIET_SECONDS} s, straight after a restart of the controllers."
