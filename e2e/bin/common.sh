@@ -46,7 +46,10 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$CACHE/target}
 BINARIES=${BINARIES:-$CACHE/bin}
 export SANDYARD_URL=${SANDYARD_URL:-http://127.0.0.1:$INGRESS_PORT}
 export PATH=$CACHE/bin:$CACHE/tools/bin:$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin
-export BINARIES CLUSTER CLUSTER_NUMBER PROFILE REGISTRY PYTHONPYCACHEPREFIX=$CACHE/pycache
+export BINARIES CLUSTER CLUSTER_NUMBER PROFILE REGISTRY
+# Python then looks for bytecode only there. If it could write none, each start would compile even the standard library.
+export PYTHONPYCACHEPREFIX=$CACHE/pycache
+unset PYTHONDONTWRITEBYTECODE
 export UV_CACHE_DIR=$CACHE/uv UV_PYTHON_DOWNLOADS=never UV_SYSTEM_CERTS=1
 mkdir -p "$CACHE"/{bin,locks,logs}
 
