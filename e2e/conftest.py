@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 AGENT_BIN = os.environ.get("AGENT_BIN")
 CHROMIUM_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
-# The markers of the tests that come after the others, from the last backwards.
-RUN_LAST = ("whole_run", "reinstalls", "disruptive")
+# The markers of the tests that come after the others, from the last backwards. The soak keeps its distance
+# from the other test that stops the API server: Kubernetes recovers slowly from two outages within two minutes.
+RUN_LAST = ("whole_run", "soak", "reinstalls", "disruptive")
 # The folders with the longest files, so that no worker is left with one of them at the end.
 RUN_FIRST = ("lifecycle", "workbench", "fleet", "examples")
 
