@@ -1,4 +1,7 @@
-"""The images by themselves. No Docker engine is needed for the tests, so containerd runs them."""
+"""The images by themselves. No Docker engine is needed for the tests, so containerd runs them.
+
+On a busy machine `ctr` can drop the output of a program that ends at once, so no test relies on one reading of it.
+"""
 
 import json
 import secrets
@@ -23,17 +26,13 @@ def ctr(*arguments, check=True):
     return done.stdout
 
 
-def run(name, *arguments):
-    return ctr("run", f"--cgroup=/sandyard{SUFFIX}/{name}", *arguments)
-
-
 @contextmanager
-def container(image, *options):
-    """Starts the image's own entry point, in a network of its own. Yields a way to run programs beside it."""
+def container(image, *options, command=()):
+    """Starts `command` or the image's entry point, in a network of its own. Yields a way to run programs beside it."""
     name = f"alone-{secrets.token_hex(4)}"
     try:
-        run(name, "--detach", "--null-io", *options, image, name)
-        yield lambda *command: ctr("tasks", "exec", f"--exec-id={secrets.token_hex(4)}", name, *command)
+        ctr("run", f"--cgroup=/sandyard{SUFFIX}/{name}", "--detach", *options, image, name, *command)
+        yield lambda *program: ctr("tasks", "exec", f"--exec-id={secrets.token_hex(4)}", name, *program)
     finally:
         ctr("tasks", "delete", "--force", name, check=False)
         ctr("containers", "delete", name, check=False)
@@ -44,20 +43,20 @@ def test_a_sandbox_image_serves_with_the_key_that_the_compose_file_gives_it(clus
     service = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]["sandbox"]
     (variable,) = service["environment"]
     url = f"http://127.0.0.1:{service['ports'][0].rpartition(':')[2]}/v1/bash/exec"
-    with container(cluster.image(image), f"--env={variable}={KEY}") as execute:
+    with container(cluster.image(image), "--null-io", f"--env={variable}={KEY}") as execute:
 
         def call(key):
-            return json.loads(
-                execute("curl", "-sS", url, "-H", f"Authorization: Bearer {key}", "-d", '{"command":"id"}')
-            )
+            curl = ["curl", "-sS", url, "-H", f"Authorization: Bearer {key}", "-d", '{"command":"id"}']
+            return json.loads(wait_for(lambda: execute(*curl), "an answer"))
 
-        assert wait_for(lambda: call(KEY))["data"]["stdout"].startswith("uid=1000(gem)")
+        assert call(KEY)["data"]["stdout"].startswith("uid=1000(gem)")
         assert call("another")["success"] is False
 
 
 @pytest.mark.parametrize("name", ["agent", "operator"])
-def test_a_static_program_runs_in_an_image_that_holds_nothing_else(cluster, name):
+def test_a_static_program_runs_in_an_image_that_holds_nothing_else(cluster, tmp_path, name):
     version = yaml.safe_load((ROOT / "charts" / "sandyard" / "Chart.yaml").read_text())["appVersion"]
-    identifier = f"alone-{secrets.token_hex(4)}"
-    printed = run(identifier, "--rm", cluster.image(name), identifier, f"/sandyard-{name}", "--version")
-    assert printed == f"sandyard-{name} {version}\n"
+    log = tmp_path / "printed"
+    log.touch()
+    with container(cluster.image(name), f"--log-uri={log.as_uri()}", command=[f"/sandyard-{name}", "--version"]):
+        assert wait_for(log.read_text, "the version") == f"sandyard-{name} {version}\n"
