@@ -28,10 +28,10 @@ def ctr(*arguments, check=True):
 
 @contextmanager
 def container(image, *options, command=()):
-    """Starts `command` or the image's entry point, in a network of its own. Yields a way to run programs beside it."""
+    """Runs `command` or the image's entry point, in a network of its own. Yields a way to run programs beside it."""
     name = f"alone-{secrets.token_hex(4)}"
     try:
-        ctr("run", f"--cgroup=/sandyard{SUFFIX}/{name}", "--detach", *options, image, name, *command)
+        ctr("run", f"--cgroup=/sandyard{SUFFIX}/{name}", *options, image, name, *command)
         yield lambda *program: ctr("tasks", "exec", f"--exec-id={secrets.token_hex(4)}", name, *program)
     finally:
         ctr("tasks", "delete", "--force", name, check=False)
@@ -43,7 +43,7 @@ def test_a_sandbox_image_serves_with_the_key_that_the_compose_file_gives_it(clus
     service = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]["sandbox"]
     (variable,) = service["environment"]
     url = f"http://127.0.0.1:{service['ports'][0].rpartition(':')[2]}/v1/bash/exec"
-    with container(cluster.image(image), "--null-io", f"--env={variable}={KEY}") as execute:
+    with container(cluster.image(image), "--detach", "--null-io", f"--env={variable}={KEY}") as execute:
 
         def call(key):
             curl = ["curl", "-sS", url, "-H", f"Authorization: Bearer {key}", "-d", '{"command":"id"}']
