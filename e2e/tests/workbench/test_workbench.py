@@ -126,8 +126,9 @@ def test_the_page_has_a_working_tab_for_each_view(bench, page, artifacts):
 
     page.keyboard.press("ArrowRight")
     page.keyboard.press("ArrowRight")
+    expect(page.get_by_role("tab", name="Terminal")).to_be_focused(timeout=PATIENCE_MS)
     page.keyboard.press("Enter")
-    assert page.url.endswith("/index.html#terminal")
+    page.wait_for_url(lambda url: url.endswith("/index.html#terminal"), wait_until="commit")
     page.frame_locator("iframe[title=Terminal]").locator(".xterm-screen").click()
     page.keyboard.type("echo typed > /tmp/from-the-page\n")
     wait_for(lambda: bench.read("/tmp/from-the-page") == b"typed\n", "the command to run")
