@@ -1,4 +1,4 @@
-//! What a sandbox's pod is, apart from who uses it.
+//! The settings of a sandbox's pod, which Sandbox and SandboxTemplate share.
 
 use std::collections::BTreeMap;
 
@@ -6,38 +6,65 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::env::OBJECT_NAME;
-use crate::{PodOptions, Quantity, quantity};
+use crate::{Network, PodOptions, Quantity, quantity};
 
 // No field has a schema default, which would hide the template's value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Blueprint {
-    /// Any Linux image; one without the agent is given it at start. The default is the chart's sandbox image.
+    /// The container image. Any Linux image works, because Sandyard adds its agent at start if the image lacks it. The
+    /// default is the chart's sandbox image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512), regex(pattern = r"^\S+$"))]
     pub image: Option<String>,
-    /// CPU, memory and other resources, as in a Pod. What is missing comes from the chart.
-    /// CPU and memory change without a restart where Kubernetes can do so.
+    /// Requests and limits for CPU, memory and other resources, as in a Pod. Amounts that you leave out come from the
+    /// chart. A change to CPU or memory needs no restart if the cluster can resize pods in place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
-    /// Puts the home directory on a volume that outlives the pod. Without it, files go with the pod.
+    /// Puts the home directory on a PersistentVolume, so that even its newest files survive the loss of a node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Workspace>,
-    /// What the sandbox may reach. It applies at once, where the cluster enforces NetworkPolicy.
+    /// The destinations that the sandbox may connect to. A change applies at once. With `egress: None` or `allow`, the
+    /// sandbox starts only if the cluster enforces NetworkPolicy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
     /// The RuntimeClass of the pod, such as one for gVisor or Kata.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub runtime_class_name: Option<String>,
-    /// Lets sudo work. The chart must allow it.
+    /// Runs the image as Docker would, with its own user, home and working directory, and lets API calls run as root.
+    /// The chart value `sandbox.allowRoot` must permit it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allow_root: Option<bool>,
-    /// Helpers to start with the pod. The others start on first use.
+    /// Turns `allowRoot` on if the cluster can provide root when the sandbox first starts, and otherwise starts without
+    /// root. It has no effect if `allowRoot` is set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefer_root: Option<bool>,
+    /// A shell command that runs in the background after every start and wake. It replaces the image's entry point. If
+    /// it fails, the `Started` condition says why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 100_000))]
+    pub start_command: Option<String>,
+    /// The name of a SandboxSnapshot in the same namespace. The sandbox starts with that snapshot's files and image.
+    /// Changing this on a Sandbox that has started replaces all of its files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub snapshot: Option<String>,
+    /// Whether Sandyard saves the sandbox's whole file system and restores it in each new pod. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_files: Option<bool>,
+    /// The port on which the agent listens inside the pod: 8080, or 49983 to leave 8080 free for your own servers. The
+    /// default is 8080, but 49983 if the sandbox has root and its image is not built on Sandyard's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self in [8080, 49983]", "message": "must be 8080 or 49983"}]))]
+    #[schemars(with = "Option<i32>")]
+    pub agent_port: Option<u16>,
+    /// The built-in programs to start together with the pod, such as `browser` or `python`. The others start on first
+    /// use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16))]
     pub prestart: Option<Vec<Helper>>,
-    /// Scheduling, metadata and extra volumes of the pod.
+    /// Scheduling, labels, annotations and extra volumes for the pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<Box<PodOptions>>,
 }
@@ -52,6 +79,11 @@ impl Blueprint {
             network: self.network.or(template.network),
             runtime_class_name: self.runtime_class_name.or(template.runtime_class_name),
             allow_root: self.allow_root.or(template.allow_root),
+            prefer_root: self.prefer_root.or(template.prefer_root),
+            start_command: self.start_command.or(template.start_command),
+            snapshot: self.snapshot.or(template.snapshot),
+            keep_files: self.keep_files.or(template.keep_files),
+            agent_port: self.agent_port.or(template.agent_port),
             prestart: self.prestart.or(template.prestart),
             pod: self.pod.or(template.pod),
         }
@@ -63,7 +95,7 @@ pub struct Resources {
     /// The most that the sandbox may use, such as `cpu: 0.5` and `memory: 2Gi`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub limits: BTreeMap<String, Quantity>,
-    /// What the scheduler sets aside for it.
+    /// The amounts that the scheduler reserves for the sandbox.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requests: BTreeMap<String, Quantity>,
 }
@@ -77,7 +109,7 @@ pub struct Resources {
     },
 ]))]
 pub struct Workspace {
-    /// The size of a new volume. The default comes from the chart. It can grow, and never shrink.
+    /// The size of the volume. The default comes from the chart. You can increase it later, but not reduce it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "growing_size")]
     pub size: Option<Quantity>,
@@ -85,10 +117,12 @@ pub struct Workspace {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
-    /// Keeps the volume when the Sandbox is deleted. `status.workspaceClaim` names it, for use as an `existingClaim`.
+    /// Keeps the volume when the Sandbox is deleted. To use it again, give the name in `status.workspaceClaim` as
+    /// another Sandbox's `existingClaim`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retain: Option<bool>,
-    /// A PersistentVolumeClaim of your own, which is never changed or deleted. Not for templates.
+    /// The name of your own PersistentVolumeClaim, to use as the workspace. Sandyard keeps the owners and modes of its
+    /// files, and never deletes it. A template cannot set this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub existing_claim: Option<String>,
@@ -106,37 +140,6 @@ fn growing_size(_: &mut SchemaGenerator) -> Schema {
             "message": "a workspace cannot shrink",
         }],
     })
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Network {
-    /// `Internet` (the default) opens DNS and public addresses, and no private or link-local range. `None` opens nothing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub egress: Option<Egress>,
-    /// Further destinations.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 128))]
-    pub allow: Vec<EgressRule>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Egress {
-    #[default]
-    Internet,
-    None,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct EgressRule {
-    /// A range such as `10.0.5.0/24`, or one address.
-    #[schemars(length(max = 43), extend("x-kubernetes-validations" = [
-        {"rule": "isCIDR(self) || isIP(self)", "message": "must be a range such as 10.0.5.0/24, or an address"},
-    ]))]
-    pub cidr: String,
-    /// TCP and UDP ports. The default is all of them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 128), inner(range(min = 1, max = 65535)))]
-    pub ports: Vec<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

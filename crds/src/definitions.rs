@@ -3,14 +3,15 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Sandbox, SandboxTemplate};
+use crate::{Sandbox, SandboxSnapshot, SandboxTemplate};
 
-pub fn definitions() -> [Value; 2] {
-    let sleeps = "has(self.idleTimeout) && self.idleTimeout != 'never'";
-    let needs_workspace = |rule: String| {
+pub fn definitions() -> [Value; 3] {
+    let loses_files = "has(self.idleTimeout) && self.idleTimeout != 'never' \
+                       && has(self.keepFiles) && !self.keepFiles && !has(self.workspace)";
+    let keeps_files = |rule: String| {
         json!({
             "rule": rule,
-            "message": "needs a workspace, or sleeping would lose the sandbox's files",
+            "message": "needs a workspace when keepFiles is false, or sleeping would lose the sandbox's files",
             "fieldPath": ".idleTimeout",
         })
     };
@@ -20,21 +21,20 @@ pub fn definitions() -> [Value; 2] {
         "fieldPath": ".workspace.existingClaim",
     });
     [
-        complete::<Sandbox>(vec![needs_workspace(format!("!({sleeps}) || has(self.workspace) || has(self.template)"))]),
-        complete::<SandboxTemplate>(vec![
-            needs_workspace(format!("!({sleeps}) || has(self.workspace)")),
-            no_shared_claim,
-        ]),
+        with_rules::<Sandbox>(vec![keeps_files(format!("!({loses_files}) || has(self.template)"))]),
+        with_rules::<SandboxTemplate>(vec![keeps_files(format!("!({loses_files})")), no_shared_claim]),
+        definition::<SandboxSnapshot>(),
     ]
 }
 
-fn complete<K: CustomResourceExt>(mut spec_rules: Vec<Value>) -> Value {
+/// For a resource with a blueprint, whose spec may be absent and whose name goes into host names and labels.
+fn with_rules<K: CustomResourceExt>(mut spec_rules: Vec<Value>) -> Value {
     spec_rules.push(json!({
         "rule": "!has(self.idleTimeout) || !self.idleTimeout.matches('^(0+[dhm])*0*[1-4]s$')",
         "message": "must be at least 5s",
         "fieldPath": ".idleTimeout",
     }));
-    let mut definition = json!(K::crd());
+    let mut definition = definition::<K>();
     let root = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     if let Some(root) = root.as_object_mut() {
         root.shift_remove("required");
@@ -45,6 +45,16 @@ fn complete<K: CustomResourceExt>(mut spec_rules: Vec<Value>) -> Value {
     }]);
     root["properties"]["spec"]["default"] = json!({});
     root["properties"]["spec"]["x-kubernetes-validations"] = spec_rules.into();
+    definition
+}
+
+fn definition<K: CustomResourceExt>() -> Value {
+    let mut definition = json!(K::crd());
+    // Deleting a definition deletes every resource of its kind, and with them their files.
+    definition["metadata"]["annotations"] = json!({
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    });
     tidy(&mut definition);
     definition
 }

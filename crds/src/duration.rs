@@ -14,19 +14,19 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Lifetime {
-    /// After this long with no activity the sandbox sleeps, and the next request wakes it. Needs a workspace.
-    /// Such as `90s`, `1h30m` or `7d`; at least `5s`. `never` sets aside the template's value.
+    /// The sandbox sleeps after this long with no activity, and the next request wakes it. Write a duration of at least
+    /// `5s`, such as `90s`, `1h30m` or `7d`. Set it to `never` to turn off a timeout that the template sets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idle_timeout: Option<Span>,
-    /// After this long with no activity, awake or asleep, the sandbox is deleted.
+    /// The sandbox is deleted after this long with no activity, whether it is awake or asleep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delete_after_idle: Option<Span>,
-    /// This long after its creation the sandbox is deleted. Edit it to extend the sandbox's life.
+    /// The sandbox is deleted this long after its creation. Increase it to extend the sandbox's life.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
 }
 
-/// Such as `90s`, `1h30m`, `7d` or `never`.
+/// A duration such as `90s`, `1h30m` or `7d`, or `never`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span(pub String);
 

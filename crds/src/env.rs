@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A variable for the processes that the sandbox starts.
+/// An environment variable for the processes in the sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -13,10 +13,10 @@ pub struct EnvVar {
     /// The variable's name.
     #[schemars(length(min = 1, max = 253), regex(pattern = r"^[ -<>-~]+$"))]
     pub name: String,
-    /// Its value, taken literally.
+    /// The variable's value. References such as `$(NAME)` are not expanded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
-    /// Where its value is kept. A change there reaches new processes at once.
+    /// Reads the value from a Secret or a ConfigMap. A change there applies to new processes at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_from: Option<EnvSource>,
 }
@@ -28,23 +28,23 @@ pub struct EnvVar {
     "message": "set exactly one of secretKeyRef and configMapKeyRef",
 }]))]
 pub struct EnvSource {
-    /// An entry of a Secret in the same namespace.
+    /// A key of a Secret in the same namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_key_ref: Option<KeyRef>,
-    /// An entry of a ConfigMap in the same namespace.
+    /// A key of a ConfigMap in the same namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map_key_ref: Option<KeyRef>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KeyRef {
-    /// The object's name.
+    /// The name of the Secret or ConfigMap.
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub name: String,
-    /// The entry's name.
+    /// The key that holds the value.
     #[schemars(length(min = 1, max = 253))]
     pub key: String,
-    /// Leaves the variable unset if the object or the entry is missing.
+    /// If true, a missing object or key is not an error, and the variable or header is left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub optional: Option<bool>,
 }

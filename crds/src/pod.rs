@@ -29,7 +29,7 @@ pub struct PodOptions {
     /// The pod's scheduling constraints.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub affinity: Option<Box<Affinity>>,
-    /// The pod's PriorityClass. The `system-` classes are refused.
+    /// The pod's PriorityClass. Names that start with `system-` are not allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority_class_name: Option<String>,
     /// Secrets with which to pull the image.
@@ -39,17 +39,22 @@ pub struct PodOptions {
     /// When to pull the image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image_pull_policy: Option<PullPolicy>,
-    /// A service account whose token the sandbox is given. The chart must allow it. The default is no token.
+    /// A ServiceAccount whose token is mounted in the sandbox. The chart value `sandbox.allowedServiceAccounts` must
+    /// list it. By default no token is mounted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
-    /// Extra volumes. Names that start with `sandyard-` are taken.
+    /// Extra volumes. Names that start with `sandyard-` are reserved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub volumes: Vec<Volume>,
-    /// Where to mount them.
+    /// Where to mount the extra volumes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub volume_mounts: Vec<VolumeMount>,
+    /// Lets the kubelet make every file on your own PersistentVolumeClaims writable by the sandbox's group, which a
+    /// new, empty claim needs. By default the files keep their owners and modes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub chown_volumes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -59,7 +64,7 @@ pub enum PullPolicy {
     Never,
 }
 
-/// A volume of one of the kinds that give no access to the node.
+/// A volume. Only the types that give no access to the node are supported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -71,19 +76,19 @@ pub enum PullPolicy {
 pub struct Volume {
     /// The name that `volumeMounts` uses.
     pub name: String,
-    /// The entries of a ConfigMap, as files.
+    /// Mounts the keys of a ConfigMap as files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map: Option<ConfigMapVolumeSource>,
-    /// The entries of a Secret, as files.
+    /// Mounts the keys of a Secret as files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<SecretVolumeSource>,
-    /// Scratch space that goes with the pod.
+    /// Scratch space that is deleted with the pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub empty_dir: Option<EmptyDir>,
     /// A PersistentVolumeClaim in the same namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub persistent_volume_claim: Option<PersistentVolumeClaimVolumeSource>,
-    /// The files of an image, read-only, where the cluster supports that.
+    /// Mounts the files of an image read-only, if the cluster supports image volumes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<ImageVolumeSource>,
 }
@@ -94,7 +99,7 @@ pub struct EmptyDir {
     /// `Memory` for a tmpfs. The default is the node's disk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub medium: Option<String>,
-    /// The most that it may hold.
+    /// The most that the volume may hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size_limit: Option<Quantity>,
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub(crate) const PATTERN: &str = r"^[0-9]*\.?[0-9]+([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
 
-/// Such as `500m`, `0.5` or `2Gi`.
+/// A quantity such as `500m`, `0.5` or `2Gi`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Quantity(pub String);
 

@@ -40,8 +40,9 @@ pub fn may_use(method: &Method, request: &HeaderMap, host: &str) -> bool {
     header(ORIGIN.as_str()).is_none_or(is_own) && (opens_page || from_own_page)
 }
 
-/// For an answer that the cookie opened: where [`may_use`] cannot tell who asked, the browser keeps it from others.
-pub fn keep_from_siblings(answer: &mut HeaderMap) {
+/// For a response that the cookie authorized: where [`may_use`] cannot identify the requester, this makes the browser
+/// withhold it from other origins.
+pub fn block_sibling_origins(answer: &mut HeaderMap) {
     answer.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
     answer.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static("frame-ancestors 'self'"));
 }

@@ -2,13 +2,22 @@
 
 use std::borrow::Cow;
 
-use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName};
 
 use crate::{cookie, headers};
 
 pub const KEY_PARAMETER: &str = "api_key";
 pub const TICKET_PARAMETER: &str = "ticket";
+
+static KEY_HEADERS: [HeaderName; 3] = [AUTHORIZATION, headers::AIO_API_KEY, headers::API_KEY];
+static DIRECT_SOURCES: [(Source, Option<HeaderName>); 5] = [
+    (Source::TicketHeader, Some(headers::TICKET)),
+    (Source::Path, None),
+    (Source::Bearer, Some(AUTHORIZATION)),
+    (Source::KeyHeader, Some(headers::AIO_API_KEY)),
+    (Source::KeyHeader, Some(headers::API_KEY)),
+];
 
 /// Where a credential was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,17 +67,18 @@ pub fn candidates<'a>(
     query: Option<&'a str>,
     path_ticket: Option<&'a str>,
 ) -> impl Iterator<Item = Credential<'a>> {
-    let header = |name| request.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok());
-    let bearer = header(AUTHORIZATION)
-        .and_then(|value| value.split_once(' '))
-        .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then_some(token));
-    let direct = [
-        (Source::TicketHeader, header(headers::TICKET)),
-        (Source::Path, path_ticket),
-        (Source::Bearer, bearer),
-        (Source::KeyHeader, header(headers::AIO_API_KEY)),
-        (Source::KeyHeader, header(headers::API_KEY)),
-    ];
+    // Each is looked up only if those before it did not settle the matter.
+    let direct = DIRECT_SOURCES.iter().filter_map(move |(source, name)| {
+        let value = match name {
+            Some(name) => str::from_utf8(request.get(name)?.as_bytes()).ok()?,
+            None => path_ticket?,
+        };
+        let value = match source {
+            Source::Bearer => value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?.1,
+            _ => value,
+        };
+        Some(Credential { source: *source, value: value.trim().into() })
+    });
     let in_query =
         form_urlencoded::parse(query.unwrap_or_default().as_bytes()).filter_map(|(name, value)| match name.as_ref() {
             KEY_PARAMETER => Some(Credential { source: Source::KeyQuery, value }),
@@ -76,8 +86,6 @@ pub fn candidates<'a>(
             _ => None,
         });
     direct
-        .into_iter()
-        .filter_map(|(source, value)| Some(Credential { source, value: value?.trim().into() }))
         .chain(in_query)
         .chain(cookie::tickets(request).map(|value| Credential { source: Source::Cookie, value: value.into() }))
         .take(MAX_CANDIDATES)
@@ -87,19 +95,27 @@ pub fn candidates<'a>(
 const MAX_CANDIDATES: usize = 12;
 
 /// Removes our credentials from the headers. `is_ours` says which values are; an app's own are kept.
-pub fn strip_headers(request: &mut HeaderMap, is_ours: impl Fn(&str) -> bool) {
-    request.remove(headers::TICKET);
-    for name in [AUTHORIZATION, headers::AIO_API_KEY, headers::API_KEY] {
-        let ours =
-            request.get_all(&name).iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok()).any(|value| {
-                let token = value.split_once(' ').filter(|_| name == AUTHORIZATION).map_or(value, |(_, token)| token);
-                is_ours(token.trim())
-            });
-        if ours {
-            request.remove(name);
+/// Returns whether one that can hold a key was removed.
+pub fn strip_headers(request: &mut HeaderMap, is_ours: impl Fn(&str) -> bool) -> bool {
+    // One pass over a request's few headers costs less than hashing each name.
+    let (mut has_ticket, mut found) = (false, [false; 3]);
+    for (name, value) in &*request {
+        has_ticket |= name == headers::TICKET;
+        if let Some(index) = KEY_HEADERS.iter().position(|known| known == name)
+            && let Ok(value) = str::from_utf8(value.as_bytes())
+        {
+            let token = value.split_once(' ').filter(|_| name == AUTHORIZATION).map_or(value, |(_, token)| token);
+            found[index] = found[index] || is_ours(token.trim());
         }
     }
+    if has_ticket {
+        request.remove(headers::TICKET);
+    }
+    for (name, _) in KEY_HEADERS.iter().zip(found).filter(|(_, is_found)| *is_found) {
+        request.remove(name);
+    }
     cookie::strip(request);
+    found.contains(&true)
 }
 
 /// The query without our credentials. Every other parameter keeps its bytes and its place.

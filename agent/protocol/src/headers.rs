@@ -17,9 +17,13 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub const TICKET: HeaderName = HeaderName::from_static("x-sandyard-ticket");
 /// The origin of the sandbox's own host as this caller reaches it, such as `http://demo-3f9c2a7b41de.localhost:8080`.
 pub const HOST_URL: HeaderName = HeaderName::from_static("x-sandyard-host-url");
+/// On a request, it asks the agent to report its span. On the response, it is that report.
+pub const SPAN: HeaderName = HeaderName::from_static("x-sandyard-span");
 /// On a [`crate::hello`] request.
 pub const NONCE: HeaderName = HeaderName::from_static("x-sandyard-nonce");
 /// On its answer.
 pub const PROOF: HeaderName = HeaderName::from_static("x-sandyard-proof");
-/// On a 503 from an agent that has agreed to sleep, and so did not run the request.
+/// On the same answer, from an agent that was started again inside its container: why the one before it ended.
+pub const RESTART_CAUSE: HeaderName = HeaderName::from_static("x-sandyard-restart-cause");
+/// On a 503 from an agent that has agreed to sleep or is draining, and so did not run the request.
 pub const ASLEEP: HeaderName = HeaderName::from_static("x-sandyard-asleep");

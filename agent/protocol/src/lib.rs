@@ -1,19 +1,28 @@
-//! What the agent and the operator agree on.
+//! The types, constants and wire formats that the agent and the operator share.
 //!
-//! The controller gives each pod a signed [`binding`] that holds a ticket secret. The ingress checks a caller's key
-//! against a digest ([`secrets`]) and replaces it with a [`ticket`], which the agent checks with the same code. Both
-//! greet a pod with [`hello`] before they trust its address. Every format here is stored or crosses releases: add to
-//! it, and never change it.
+//! The controller sends each pod a signed [`binding`], which holds a ticket secret, through the calls in [`control`].
+//! The ingress checks a caller's key against a digest ([`secrets`]) and replaces it with a [`ticket`], which the agent
+//! checks with the same code. Both verify a pod with the [`hello`] handshake before they trust its address. `store` and
+//! `egress` are the agent's protocols with the store and the gateway.
+//!
+//! Every format here is stored, or is used between different releases. Add to it, and never change it.
 
 pub mod binding;
 pub mod control;
 pub mod cookie;
 pub mod credentials;
+pub mod e2b;
+pub mod egress;
+pub mod error_code;
+pub mod files;
 pub mod headers;
 pub mod hello;
 pub mod host;
 mod mac;
+pub mod openapi;
 pub mod paths;
 pub mod pod;
 pub mod secrets;
+pub mod store;
+pub mod theme;
 pub mod ticket;

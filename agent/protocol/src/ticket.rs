@@ -89,7 +89,7 @@ pub struct Ticket {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TicketError {
-    #[error("the ticket is not valid for this sandbox and its present key")]
+    #[error("the ticket is not valid for this sandbox and its current key")]
     Invalid,
     #[error("the ticket has expired")]
     Expired,

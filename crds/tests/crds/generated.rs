@@ -63,15 +63,21 @@ fn the_manifests_match_the_types() {
 #[test]
 fn the_reference_matches_the_types() {
     let as_in_a_pod = |path: &str| path.starts_with("spec.pod.") && path.matches('.').count() > 2;
-    let [sandbox, template] = definitions();
+    let [sandbox, template, snapshot] = definitions();
     let shared = fields(schema(&sandbox), "");
     let mut page = format!("# Resource reference\n\n<!-- {NOTICE} -->\n\n");
-    page += "Both resources are namespaced, in `sandyard.dev/v1alpha1`. A name is any DNS label. The fields under \
+    page += "All three resources are namespaced, in `sandyard.dev/v1alpha1`. A name is any DNS label. The fields under \
              `spec.pod` are written as in a Pod; a volume is a `configMap`, `secret`, `emptyDir`, \
-             `persistentVolumeClaim` or `image`. [Sandboxes](sandboxes.md) explains how the fields work together.\n";
+             `persistentVolumeClaim` or `image`. [Sandboxes](../concepts/sandboxes.md) explains how the fields work \
+             together.\n";
     for (definition, more) in [
         (&sandbox, ""),
-        (&template, " It has every `spec` field of a Sandbox but `template`, `apiKeySecretRef` and `suspended`, and:"),
+        (
+            &template,
+            " It has every `spec` field of a Sandbox but `template`, `apiKeySecretRef`, `suspended`, `pause` and \
+             `restoreCount`, and:",
+        ),
+        (&snapshot, " [Snapshots](../how-to/snapshots.md) shows how to use one."),
     ] {
         let (names, root) = (&definition["spec"]["names"], schema(definition));
         let text = |value: &Value| value.as_str().unwrap().to_owned();
@@ -85,7 +91,7 @@ fn the_reference_matches_the_types() {
             }
         }
     }
-    assert_current("docs/resources.md", &page);
+    assert_current("docs/reference/resources.md", &page);
 }
 
 #[test]

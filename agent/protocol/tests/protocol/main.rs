@@ -1,3 +1,5 @@
+mod relay;
+
 use std::time::Duration;
 
 use http::{HeaderMap, Method};
@@ -5,6 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sandyard_protocol::binding::{Binding, BindingError, SigningKey};
 use sandyard_protocol::credentials::{candidates, split_ticket_prefix, strip_headers, strip_query};
+use sandyard_protocol::files::{FilesAccess, ImageLabel, Preload};
 use sandyard_protocol::hello::Identity;
 use sandyard_protocol::secrets::{RootSecret, TicketSecret, same_key};
 use sandyard_protocol::ticket::{NEVER, Scope, Ticket, TicketError};
@@ -27,6 +30,11 @@ fn binding(number: u64) -> Binding {
         name: "demo".into(),
         ticket_secret: secret("uid", "key"),
         env: [("TOKEN".into(), "é\n".into())].into(),
+        pod: Default::default(),
+        start_command: None,
+        paused: false,
+        files: None,
+        egress: None,
     }
 }
 
@@ -157,4 +165,20 @@ proptest! {
         let edited = format!("{}{with}{}", &text[..at], &text[at + 1..]);
         prop_assert_eq!(Binding::accept(&edited, &key.public_key(), "pod", None).is_ok(), edited == text);
     }
+}
+
+#[test]
+fn a_preload_and_a_binding_never_pass_for_each_other() {
+    let (key, address) = (SigningKey::from_secret(b"seed"), ([10, 96, 0, 78], 8078).into());
+    let image = ImageLabel { image: "tools:1@sha256:1", digest: "sha256:1", root: false }.to_string();
+    let access = FilesAccess { address, token: "t".into(), image, fresh: false, saves: false, replace_workspace: true };
+    assert!(access.fits("other@sha256:1 sha256:1 user"));
+    assert!(!access.fits("tools:1@sha256:1 sha256:1 root") && !access.fits("tools:1 sha256:2 user"));
+
+    let bound = key.sign(&Binding { files: Some(access.clone()), ..binding(1) });
+    let (preload, public) = (key.sign(&Preload { pod_uid: "pod".into(), preload: access }), key.public_key());
+    assert!(Preload::accept(&preload, &public, "pod").is_ok());
+    assert_eq!(Preload::accept(&preload, &public, "other").err(), Some(BindingError::OtherPod));
+    assert_eq!(Preload::accept(&bound, &public, "pod").err(), Some(BindingError::Malformed));
+    assert_eq!(Binding::accept(&preload, &public, "pod", None).err(), Some(BindingError::Malformed));
 }
