@@ -1,7 +1,7 @@
 // Getting an element ready for input. A step answers `{wait: reason}` while it is too early, and throws if it can
 // never work.
 
-import { asInput, isEnabled, isVisible, parentOf, squeeze } from "./dom.js";
+import { asInput, isEnabled, isVisible, parentOf, normalize } from "./dom.js";
 
 /** @typedef {{wait: string} | {done: unknown}} Step */
 
@@ -30,7 +30,7 @@ export function controlOf(element) {
  * @param {Element} element
  * @param {boolean} mustBeEnabled
  */
-function obstacle(element, mustBeEnabled) {
+function whyNotReady(element, mustBeEnabled) {
   if (!element.isConnected) return "it has left the page";
   if (!isVisible(element)) return "it is not visible";
   return mustBeEnabled && !isEnabled(element) ? "it is disabled" : null;
@@ -56,7 +56,7 @@ async function isMoving(element) {
  * What a click in the middle of the element would land on, if not on the element.
  * @param {Element} element
  */
-function cover(element) {
+function coveringElement(element) {
   const box = [...element.getClientRects()].find(({ width, height }) => width * height > 0);
   const view = element.ownerDocument.defaultView;
   if (!box || !view) return "nothing";
@@ -81,7 +81,7 @@ function reveal(element) {
  * @returns {Step}
  */
 export function scrollToElement(element) {
-  const reason = obstacle(element, false);
+  const reason = whyNotReady(element, false);
   if (reason) return { wait: reason };
   reveal(element);
   return { done: null };
@@ -104,17 +104,17 @@ export async function readyForPointer(element, mustBeEnabled) {
     const step = chooseOption(list, { index: /** @type {HTMLOptionElement} */ (element).index });
     return "wait" in step ? step : { done: false };
   }
-  const reason = obstacle(element, mustBeEnabled);
+  const reason = whyNotReady(element, mustBeEnabled);
   if (reason) return { wait: reason };
   const view = element.ownerDocument.defaultView;
-  if (cover(element) || view?.parent !== view) reveal(element);
+  if (coveringElement(element) || view?.parent !== view) reveal(element);
   if (await isMoving(element)) return { wait: "it is moving" };
-  const covering = cover(element);
+  const covering = coveringElement(element);
   return covering ? { wait: `it is behind ${covering}` } : { done: true };
 }
 
 /** @param {Element} element */
-function announceChange(element) {
+export function announceChange(element) {
   element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
   element.dispatchEvent(new Event("change", { bubbles: true }));
 }
@@ -143,7 +143,7 @@ export function readyForText(target, text, replace) {
   const isFormField = type ? [...TYPED_INPUTS, ...PICKED_INPUTS].includes(type) : field.localName === "textarea";
   if (!isFormField && !field.isContentEditable) throw new TypeError(`${describe(field)} takes no text`);
   if (type === "number" && Number.isNaN(Number(text))) throw new TypeError(`${describe(field)} takes only numbers`);
-  const reason = obstacle(field, true) ?? (field.readOnly ? "it is read-only" : null);
+  const reason = whyNotReady(field, true) ?? (field.readOnly ? "it is read-only" : null);
   if (reason) return { wait: reason };
 
   field.focus();
@@ -184,13 +184,13 @@ export function commitText(target) {
 export function chooseOption(target, { value, label, index }) {
   const list = /** @type {HTMLSelectElement} */ (controlOf(target));
   if (list.localName !== "select") throw new TypeError(`${describe(list)} is not a <select>`);
-  const reason = obstacle(list, true);
+  const reason = whyNotReady(list, true);
   if (reason) return { wait: reason };
   const options = [...list.options];
   const name = label ?? value;
   const option =
     options.find((one) => one.value === value) ??
-    (typeof name !== "string" ? options[index ?? -1] : options.find((one) => squeeze(one.label) === squeeze(name)));
+    (typeof name !== "string" ? options[index ?? -1] : options.find((one) => normalize(one.label) === normalize(name)));
   const offered = options.slice(0, NAMED_OPTIONS).map((one) => one.value);
   if (!option) return { wait: `it has no such option, only ${offered.join(", ")}` };
   if (option.matches(":disabled")) return { wait: "that option is disabled" };
@@ -237,6 +237,14 @@ export function fieldKind(target) {
 }
 
 /**
+ * @param {Element} target
+ * @returns {Step}
+ */
+export function isFileInput(target) {
+  return { done: asInput(controlOf(target))?.type === "file" };
+}
+
+/**
  * With no files, it empties the field.
  * @param {Element} target
  * @param {number} files
@@ -251,6 +259,11 @@ export function readyForFiles(target, files) {
     announceChange(field);
   }
   return { done: null };
+}
+
+/** @param {Element} field */
+export function cancelFilePicker(field) {
+  field.dispatchEvent(new Event("cancel", { bubbles: true }));
 }
 
 /** Lets the tasks that an input event queued run, such as the submission of a form. */

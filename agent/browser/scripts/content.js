@@ -1,14 +1,7 @@
-// Reading and scrolling the page as a whole.
+// The page as a whole: its HTML, its links, its size and its scrolling.
 
-import { boxOf, isContent, isVisible, nameOf, parentOf, queryDeep, rootsBelow, squeeze } from "./dom.js";
-
-const CONTEXT_CHARACTERS = 60;
-/** Only a script can nest elements deeper than this. What lies below is reduced to its text. */
-const DEEPEST = 512;
-
-export function pageText() {
-  return document.body?.innerText ?? document.documentElement?.textContent ?? "";
-}
+import { nameOf, parentOf, queryDeep } from "./dom.js";
+import { byFrame } from "./boundaries.js";
 
 /** @param {boolean} outer */
 export function pageHtml(outer) {
@@ -17,60 +10,21 @@ export function pageHtml(outer) {
   return (document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "") + (root?.outerHTML ?? "");
 }
 
-/** The page without what is hidden, and with absolute links, to be turned into Markdown. */
-export function visibleDocument() {
-  // A copy in a document without a window loads no images.
-  const copy = document.implementation.createHTMLDocument().importNode(document.body ?? document.documentElement, true);
-  const originals = (document.body ?? document.documentElement).querySelectorAll("*");
-  copy.querySelectorAll("*").forEach((element, at) => {
-    const original = /** @type {HTMLAnchorElement & HTMLImageElement} */ (originals[at]);
-    const { localName, href, src } = original;
-    if (!isContent(original) || getComputedStyle(original).display === "none") element.remove();
-    else if (localName === "a" && typeof href === "string") element.setAttribute("href", href);
-    else if (localName === "img") element.setAttribute("src", src.startsWith("data:") ? "" : src);
-  });
-  let level = [/** @type {Element} */ (copy)];
-  for (let depth = 0; depth < DEEPEST; depth += 1) level = level.flatMap((element) => [...element.children]);
-  for (const element of level) element.replaceChildren(element.textContent ?? "");
-  return { title: document.title, url: location.href, html: copy.outerHTML };
-}
+/** @typedef {{text: string, href: string | null}} Link */
 
-/** @param {number} limit */
-export function links(limit) {
+/**
+ * @param {Element[]} frames
+ * @param {(Link[] | null)[]} answers
+ * @param {number} limit
+ * @returns {Link[]}
+ */
+export function links(frames, answers, limit) {
   const anchors = /** @type {HTMLAnchorElement[]} */ (queryDeep(document, "a[href]")).slice(0, limit);
-  return anchors.map((anchor) => ({
+  const own = anchors.map((anchor) => ({
     text: nameOf(anchor),
     href: typeof anchor.href === "string" ? anchor.href : anchor.getAttribute("href"),
   }));
-}
-
-/**
- * The innermost visible elements whose text holds `keyword`, in any case.
- * @param {string} keyword
- * @param {number} limit
- */
-export function findText(keyword, limit) {
-  const wanted = squeeze(keyword).toLowerCase();
-  /** @param {Element} element */
-  const holds = (element) => squeeze(element.textContent ?? "").toLowerCase().includes(wanted);
-  /** @type {(element: Element) => Element[]} */
-  const innermost = (element) => {
-    if (!isContent(element) || !holds(element)) return [];
-    const inner = [...element.children].filter(holds);
-    const ownText = [...element.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE);
-    const isOwn = inner.length === 0 || ownText.some((node) => node.textContent?.toLowerCase().includes(wanted));
-    return [...(isOwn ? [element] : []), ...inner.flatMap(innermost)];
-  };
-  const found = [...rootsBelow(document)].flatMap((root) => [...root.children].flatMap(innermost)).filter(isVisible);
-  return found.slice(0, limit).map((element) => {
-    const text = squeeze(element.textContent ?? "");
-    const at = text.toLowerCase().indexOf(wanted);
-    return {
-      text: text.slice(Math.max(0, at - CONTEXT_CHARACTERS), at + wanted.length + CONTEXT_CHARACTERS),
-      tag: element.localName,
-      bounding_box: boxOf(element),
-    };
-  });
+  return [own, ...byFrame(frames, answers).values()].flat().slice(0, limit);
 }
 
 /**

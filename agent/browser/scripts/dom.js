@@ -4,6 +4,7 @@
 /** @typedef {{x: number, y: number, width: number, height: number}} Box */
 
 const NOT_CONTENT = ["script", "style", "noscript", "template", "head", "title"];
+const FRAME_TAGS = ["iframe", "frame", "object", "embed"];
 const BUTTON_TYPES = ["button", "submit", "reset", "image"];
 
 /** @type {Record<string, string>} */
@@ -19,8 +20,14 @@ const ROLES_BY_INPUT_TYPE = {
   range: "slider", reset: "button", search: "searchbox", submit: "button",
 };
 
+/** These scripts have a global object of their own, which the page cannot see and a navigation clears. */
+const known = /** @type {{closedRoots?: WeakMap<Element, ShadowRoot>}} */ (globalThis);
+const closedRoots = (known.closedRoots ??= new WeakMap());
+/** @type {Map<Node, Map<Element | null, Element[]>>} The labels of each control, by root, until the script ends. */
+const labelsByRoot = new Map();
+
 /** @param {string} text */
-export function squeeze(text) {
+export function normalize(text) {
   return text.replace(/\s+/g, " ").trim();
 }
 
@@ -34,15 +41,35 @@ export function asInput(element) {
   return element.localName === "input" ? /** @type {HTMLInputElement} */ (element) : null;
 }
 
+/** @param {ShadowRoot} root No script can find a closed one, so the agent hands it over. */
+export function rememberClosedRoot(root) {
+  closedRoots.set(root.host, root);
+}
+
+/** @param {Element} element */
+export function shadowOf(element) {
+  return element.shadowRoot ?? closedRoots.get(element) ?? null;
+}
+
+/** @param {Element} element */
+export function isFrame(element) {
+  return FRAME_TAGS.includes(element.localName);
+}
+
+/** @param {Element} element */
+export function documentIn(element) {
+  return isFrame(element) ? (/** @type {HTMLIFrameElement} */ (element).contentDocument ?? null) : null;
+}
+
 /**
- * `root` and the open shadow roots and same-origin frames below it.
+ * `root` and the shadow roots and same-origin frames below it.
  * @param {ParentNode} root
  * @returns {Generator<ParentNode>}
  */
 export function* rootsBelow(root) {
   yield root;
   for (const element of [/** @type {Element} */ (root), ...root.querySelectorAll("*")]) {
-    const inner = element.shadowRoot ?? /** @type {HTMLIFrameElement} */ (element).contentDocument;
+    const inner = shadowOf(element) ?? documentIn(element);
     if (inner) yield* rootsBelow(inner);
   }
 }
@@ -93,7 +120,7 @@ export function boxOf(element) {
 export function textOf(element) {
   const input = asInput(element);
   if (input) return BUTTON_TYPES.includes(input.type) ? input.value : "";
-  return squeeze(element.textContent ?? "");
+  return normalize(element.textContent ?? "");
 }
 
 /** @param {Element} element */
@@ -106,18 +133,33 @@ export function roleOf(element) {
 }
 
 /**
+ * An element's own `labels` searches the whole document, which is too slow to do for each of many elements.
+ * @param {Element} element
+ */
+function labelsOf(element) {
+  const root = /** @type {Document | ShadowRoot} */ (element.getRootNode());
+  if (labelsByRoot.size === 0) queueMicrotask(() => labelsByRoot.clear());
+  const labels = labelsByRoot.get(root) ?? Map.groupBy(root.querySelectorAll("label"), (label) => label.control);
+  labelsByRoot.set(root, labels);
+  return labels.get(element) ?? [];
+}
+
+/**
  * What a person would call the element: its label, else its text, else what stands in for one.
  * @param {Element} element
  */
 export function nameOf(element) {
-  const labels = element.ariaLabelledByElements ?? /** @type {HTMLInputElement} */ (element).labels ?? [];
-  const candidates = [
-    element.getAttribute("aria-label"),
-    [...labels].map(textOf).join(" "),
-    asInput(element) ? textOf(element) : (/** @type {HTMLElement} */ (element).innerText ?? element.textContent),
-    element.getAttribute("alt") ?? element.querySelector("img[alt]")?.getAttribute("alt"),
-    element.getAttribute("title"),
-    element.getAttribute("placeholder"),
+  const sources = [
+    () => element.getAttribute("aria-label"),
+    () => (element.ariaLabelledByElements ?? labelsOf(element)).map(textOf).join(" "),
+    () => (asInput(element) ? textOf(element) : (/** @type {HTMLElement} */ (element).innerText ?? textOf(element))),
+    () => element.getAttribute("alt") ?? element.querySelector("img[alt]")?.getAttribute("alt"),
+    () => element.getAttribute("title"),
+    () => element.getAttribute("placeholder"),
   ];
-  return candidates.map((text) => squeeze(text ?? "")).find(Boolean) ?? "";
+  for (const source of sources) {
+    const name = normalize(source() ?? "");
+    if (name) return name;
+  }
+  return "";
 }

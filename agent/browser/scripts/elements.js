@@ -14,7 +14,7 @@ const LONGEST_NAME = 200;
 const memory = /** @type {{listed?: Element[]}} */ (globalThis);
 
 /** @param {Element | null} element */
-function showsHand(element) {
+function hasPointerCursor(element) {
   return element !== null && getComputedStyle(element).cursor === "pointer";
 }
 
@@ -23,7 +23,7 @@ function isInteractive(element) {
   if (element.matches(INTERACTIVE_MARKUP)) return true;
   if (INTERACTIVE_ROLES.includes(element.getAttribute("role") ?? "")) return true;
   // Frameworks attach listeners that leave no trace in the markup, but authors mark such elements with the cursor.
-  return showsHand(element) && !showsHand(parentOf(element));
+  return hasPointerCursor(element) && !hasPointerCursor(parentOf(element));
 }
 
 /** @param {number} limit */

@@ -1,8 +1,9 @@
 // Selectors as Playwright writes them: CSS with its text pseudo-classes, `text=`, `xpath=`, `role=`, and chains.
 
-import { isContent, isVisible, nameOf, queryDeep, roleOf, squeeze, textOf } from "./dom.js";
+import { isContent, isVisible, nameOf, queryDeep, roleOf, normalize, textOf } from "./dom.js";
 
 const TEXT_PSEUDO_CLASS = /^:(?:(has-text|text-is|text)\(("(?:\\.|[^"])*"|'(?:\\.|[^'])*'|[^)]*)\)|visible\b)/;
+const COMBINATOR = /^(\s*[>+~]\s*|\s+)/;
 
 /**
  * The positions in `selector` that lie outside quotes and brackets.
@@ -45,8 +46,9 @@ function textMatcher(pattern, exact) {
     const expression = new RegExp(literal[1], literal[2]);
     return (text) => expression.test(text);
   }
-  const wanted = squeeze(unquote(pattern));
-  return exact ? (text) => text === wanted : (text) => text.toLowerCase().includes(wanted.toLowerCase());
+  const wanted = normalize(unquote(pattern));
+  const lowered = wanted.toLowerCase();
+  return exact ? (text) => text === wanted : (text) => text.toLowerCase().includes(lowered);
 }
 
 /**
@@ -70,27 +72,55 @@ function pseudoClassFilter([, name, argument]) {
 }
 
 /**
- * One CSS selector, without commas. The browser matches up to the first pseudo-class that it does not know.
- * @param {string} selector
- * @param {(css: string) => Element[]} query
+ * Leaves out each element that lies inside an earlier one, so that no part of the page is searched twice.
+ * @template {ParentNode} T
+ * @param {T[]} elements
+ */
+function outermost(elements) {
+  /** @type {T | undefined} */
+  let last;
+  return elements.filter((element) => !last?.contains(element) && (last = element));
+}
+
+/**
+ * The elements that a CSS combinator leads to.
+ * @param {Element[]} elements
+ * @param {string} combinator
  * @returns {Element[]}
  */
-function matchExtendedCss(selector, query) {
-  for (const at of topLevel(selector)) {
-    const pseudoClass = TEXT_PSEUDO_CLASS.exec(selector.slice(at));
-    if (!pseudoClass) continue;
-    const head = selector.slice(0, at);
-    const rest = selector.slice(at + pseudoClass[0].length);
-    const found = query(/(^|[\s>+~])$/.test(head) ? `${head}*` : head).filter(pseudoClassFilter(pseudoClass));
-    if (!rest) return found;
-    return found.flatMap((element) => {
-      const parent = element.parentElement;
-      if (!parent) return [];
-      const self = `:scope > :nth-child(${[...parent.children].indexOf(element) + 1})`;
-      return matchExtendedCss(self + rest, (css) => [...parent.querySelectorAll(css)]);
-    });
+function follow(elements, combinator) {
+  if (combinator === "") return outermost(elements).flatMap((element) => [...element.querySelectorAll("*")]);
+  if (combinator === ">") return elements.flatMap((element) => [...element.children]);
+  const siblings = new Set();
+  for (const element of elements) {
+    let next = element.nextElementSibling;
+    for (; next && !siblings.has(next); next = combinator === "~" ? next.nextElementSibling : null) siblings.add(next);
   }
-  return query(selector);
+  return [...siblings];
+}
+
+/**
+ * One CSS selector, without commas. The browser matches up to the first pseudo-class that it does not know, and the
+ * rest is applied piece by piece.
+ * @param {ParentNode} root
+ * @param {string} selector
+ */
+function matchExtendedCss(root, selector) {
+  const positions = [...topLevel(selector)];
+  /** @param {number} at */
+  const pseudoClassAt = (at) => TEXT_PSEUDO_CLASS.exec(selector.slice(at));
+  let at = positions.find(pseudoClassAt) ?? selector.length;
+  let found = queryDeep(root, selector.slice(0, at).replace(/(^|[\s>+~])$/, at < selector.length ? "$1*" : "$1"));
+  while (at < selector.length) {
+    const [pseudoClass, combinator] = [pseudoClassAt(at), COMBINATOR.exec(selector.slice(at))];
+    const ends = (/** @type {number} */ end) => end > at && (pseudoClassAt(end) || COMBINATOR.test(selector[end]));
+    const piece = (pseudoClass ?? combinator)?.[0] ?? selector.slice(at, positions.find(ends));
+    if (pseudoClass) found = found.filter(pseudoClassFilter(pseudoClass));
+    else if (combinator) found = follow(found, piece.trim());
+    else found = found.filter((element) => element.matches(piece));
+    at += piece.length;
+  }
+  return found;
 }
 
 /**
@@ -98,10 +128,8 @@ function matchExtendedCss(selector, query) {
  * @param {string} selector
  */
 function matchCss(root, selector) {
-  /** @param {string} css */
-  const query = (css) => queryDeep(root, css);
-  if (!/:(has-text|text|visible)/.test(selector)) return query(selector);
-  return splitOn(selector, ",").flatMap((one) => matchExtendedCss(one, query));
+  if (!/:(has-text|text|visible)/.test(selector)) return queryDeep(root, selector);
+  return splitOn(selector, ",").flatMap((one) => matchExtendedCss(root, one));
 }
 
 /**

@@ -6,6 +6,21 @@ use url::{Host, Url};
 use crate::{Error, Result};
 
 const MAX_PATTERN_BYTES: usize = 4096;
+/// The schemes that are recognised with no `//` after them.
+const SCHEMES: [&str; 12] = [
+    "about",
+    "blob",
+    "chrome",
+    "data",
+    "file",
+    "filesystem",
+    "http",
+    "https",
+    "javascript",
+    "mailto",
+    "tel",
+    "view-source",
+];
 
 /// Completes `example.com`, `localhost:3000` or `/tmp/page.html` to a URL.
 pub fn complete(typed: &str) -> Result<String> {
@@ -14,11 +29,13 @@ pub fn complete(typed: &str) -> Result<String> {
     if typed.starts_with('/') && !typed.starts_with("//") {
         return Url::from_file_path(typed).map(String::from).map_err(|()| invalid(&"it is no path either"));
     }
-    let is_port = |rest: &str| rest.split(['/', '?', '#']).next().is_some_and(|port| port.parse::<u16>().is_ok());
-    match Url::parse(typed) {
-        Ok(_) if !typed.split_once(':').is_some_and(|(_, rest)| is_port(rest)) => return Ok(typed.to_owned()),
-        Err(error) if typed.contains("://") => return Err(invalid(&error)),
-        _ => {}
+    // Any other word before a colon is a host, as in `localhost:3000`, or a user, as in `ada:secret@example.com`.
+    let has_scheme = typed.split_once(':').is_some_and(|(name, rest)| {
+        let is_name = name.chars().all(|part| part.is_ascii_alphanumeric() || "+-.".contains(part));
+        (is_name && rest.starts_with("//")) || SCHEMES.iter().any(|scheme| name.eq_ignore_ascii_case(scheme))
+    });
+    if has_scheme {
+        return Url::parse(typed).map(|_| typed.to_owned()).map_err(|error| invalid(&error));
     }
     let rest = typed.trim_start_matches('/');
     let plain = Url::parse(&format!("http://{rest}")).map_err(|error| invalid(&error))?;

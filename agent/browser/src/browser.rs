@@ -1,6 +1,7 @@
 //! The sandbox's one Chromium: starting it, staying connected to it, and restarting it.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
@@ -9,33 +10,26 @@ use sandyard_core::Context;
 use sandyard_core::helper::{Helper, HelperError, Running, Status};
 use sandyard_desktop::{Desktop, NO_NEW_WINDOW};
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::dialogs::Dialogs;
 use crate::downloads::Downloads;
 use crate::launch::{self, Overrides, Settings};
+use crate::origins::Origins;
 use crate::recording::Recorder;
 use crate::requests::Requests;
 use crate::rules::Rules;
 use crate::session::Session;
-use crate::storage::Origins;
+use crate::shared::Shared;
 use crate::tab::Tab;
 use crate::{Error, Result};
 
 /// How long Chromium may take to save its cookies and end.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
-const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// What outlasts one run of Chromium.
-pub struct Shared {
-    pub rules: Mutex<Rules>,
-    pub requests: Requests,
-    pub dialogs: Dialogs,
-    pub downloads: Downloads,
-    pub origins: Origins,
-}
+const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-struct Plan {
+struct LaunchState {
     overrides: Overrides,
     restore_tabs: bool,
     started_with: Option<Settings>,
@@ -47,7 +41,7 @@ pub struct Browser {
     pub(crate) shared: Arc<Shared>,
     pub(crate) recorder: Recorder,
     helper: Helper,
-    plan: Arc<Mutex<Plan>>,
+    plan: Arc<Mutex<LaunchState>>,
     /// Held while connecting and while restarting, so that calls wait for the new run.
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
     following: Once,
@@ -55,7 +49,7 @@ pub struct Browser {
 
 impl Browser {
     pub fn new(context: &Context) -> Self {
-        let plan = Arc::<Mutex<Plan>>::default();
+        let plan = Arc::<Mutex<LaunchState>>::default();
         let next = plan.clone();
         let helper = Helper::new("Chromium", context, move |context| {
             let plan = next.clone();
@@ -74,6 +68,12 @@ impl Browser {
             dialogs: Dialogs::default(),
             downloads: Downloads::new(launch::downloads(context)),
             origins: Origins::default(),
+            desktop: Desktop::of(context),
+            profile: launch::profile::folder(context),
+            tab_closed_at: Mutex::new(Instant::now()),
+            process_id: AtomicU32::new(0),
+            allows_file_pickers: AtomicBool::new(true),
+            viewers: AtomicUsize::new(0),
         };
         Self {
             context: context.clone(),
@@ -107,7 +107,7 @@ impl Browser {
         given.iter().map(|path| self.path(path)).collect()
     }
 
-    /// Starts Chromium if need be.
+    /// Starts Chromium if needed.
     pub async fn session(self: &Arc<Self>) -> Result<Arc<Session>> {
         self.following.call_once(|| drop(tokio::spawn(self.clone().follow())));
         let mut slot = self.session.lock().await;
@@ -145,7 +145,10 @@ impl Browser {
             return Err(HelperError::cannot_start("Chromium", cause).into());
         };
         self.shared.downloads.fail_unfinished();
-        Session::connect(endpoint, self.shared.clone()).await
+        let allows_file_pickers = self.plan.lock().started_with.as_ref().is_none_or(Settings::allows_file_pickers);
+        self.shared.allows_file_pickers.store(allows_file_pickers, Ordering::Relaxed);
+        let is_new_run = self.shared.process_id.swap(running.pid, Ordering::Relaxed) != running.pid;
+        Session::connect(endpoint, self.shared.clone(), is_new_run).await
     }
 
     /// Reconnects after a crash, since rules and dialogs cannot wait for the next call.
@@ -189,7 +192,7 @@ impl Browser {
         Ok(())
     }
 
-    /// Starts Chromium anew, with no routes or extra headers. Its profile stays.
+    /// Starts Chromium again, with no routes or extra headers. Its profile stays.
     pub async fn restart(self: &Arc<Self>, change: impl FnOnce(&mut Overrides)) -> Result<()> {
         launch::command(&self.context)?;
         {
@@ -224,7 +227,7 @@ impl Browser {
     async fn end(&self, session: Option<Arc<Session>>) {
         if let Some((session, running)) = session.zip(self.helper.running()) {
             // On a signal Chromium loses the cookies of its last half minute.
-            session.channel.tell("Browser.close", json!({}));
+            session.channel.send_and_forget("Browser.close", json!({}));
             let _ = tokio::time::timeout(CLOSE_TIMEOUT, running.ended()).await;
         }
         self.helper.stop().await;
@@ -233,13 +236,14 @@ impl Browser {
     /// What the desktop's launcher does: opens a window, or the addresses given, in the shared browser.
     pub async fn open(self: &Arc<Self>, arguments: Vec<String>) -> Result<()> {
         let was_running = self.helper.running().is_some();
-        self.session().await?;
-        if arguments == [NO_NEW_WINDOW] || (arguments.is_empty() && !was_running) {
+        let session = self.session().await?;
+        let had_tabs = was_running && !session.tabs().is_empty();
+        session.active_tab().await?;
+        if arguments == [NO_NEW_WINDOW] || (arguments.is_empty() && !had_tabs) {
             return Ok(());
         }
-        let handed_over =
-            launch::command(&self.context)?.arg("--no-sandbox").args(arguments).output(HAND_OVER_TIMEOUT).await;
-        match handed_over {
+        let opened = launch::command(&self.context)?.arg("--no-sandbox").args(arguments).output(OPEN_TIMEOUT).await;
+        match opened {
             Ok(output) if output.status.success() => Ok(()),
             Ok(output) => Err(HelperError::cannot_start("Chromium", String::from_utf8_lossy(&output.stderr)).into()),
             Err(error) => Err(HelperError::cannot_start("Chromium", error).into()),

@@ -13,7 +13,7 @@ use crate::shortened;
 
 const KEPT_DOWNLOADS: usize = 200;
 /// How many files may share a name, as `report.csv`, `report (1).csv` and so on.
-const MAX_NAMESAKES: usize = 10_000;
+const MAX_DUPLICATE_NAMES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,7 +106,7 @@ impl Downloads {
         let name = Path::new(Path::new(name).file_name().unwrap_or("download".as_ref()));
         let stem = name.file_stem().unwrap_or_default().display();
         let extension = name.extension().map(|extension| format!(".{}", extension.display())).unwrap_or_default();
-        let numbered = (1..MAX_NAMESAKES).map(|number| format!("{stem} ({number}){extension}").into());
+        let numbered = (1..MAX_DUPLICATE_NAMES).map(|number| format!("{stem} ({number}){extension}").into());
         for candidate in std::iter::once(name.to_owned()).chain(numbered) {
             let candidate = self.folder.join(candidate);
             match fs::hard_link(file, &candidate) {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sandyard_core::helper::HelperError;
+use sandyard_core::{ApiError, ErrorCode};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -42,6 +43,21 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn code(&self) -> ErrorCode {
+        match self {
+            Self::Helper(error) => ApiError::from(error.clone()).code,
+            Self::Disconnected(_) => ErrorCode::Unavailable,
+            Self::Protocol { .. } | Self::Script(_) | Self::Recording(_) => ErrorCode::ExecutionFailed,
+            Self::Invalid(_) => ErrorCode::InvalidRequest,
+            Self::NotFound(_) | Self::StaleRef(_) | Self::Closed => ErrorCode::NotFound,
+            Self::Limit(_) => ErrorCode::LimitReached,
+            Self::Timeout { .. } => ErrorCode::Timeout,
+            Self::Navigation { .. } => ErrorCode::NavigationFailed,
+            Self::Crashed => ErrorCode::Conflict,
+            Self::File { source, .. } => ErrorCode::of_io(source),
+        }
+    }
+
     pub(crate) fn invalid(message: impl ToString) -> Self {
         Self::Invalid(message.to_string())
     }

@@ -10,13 +10,13 @@ use tokio::io::AsyncWriteExt;
 
 use crate::{Error, Result};
 
-/// A file that takes its name only when whole. Dropped before that, it is removed.
-pub struct Draft {
+/// A temporary file that is renamed to its target when complete. Dropped before that, it is removed.
+pub struct TempFile {
     pub path: PathBuf,
     target: PathBuf,
 }
 
-impl Draft {
+impl TempFile {
     /// Creates the folders on the way, and an empty file with this mode.
     pub async fn create(target: &Path, mode: u32) -> Result<(Self, fs::File)> {
         static DRAFTS: AtomicU64 = AtomicU64::new(0);
@@ -24,7 +24,7 @@ impl Draft {
             let folder = target.parent().filter(|_| !target.is_dir()).ok_or(io::ErrorKind::IsADirectory)?;
             fs::create_dir_all(folder).await?;
             let path = folder.join(format!(".browser-{}.part", DRAFTS.fetch_add(1, Ordering::Relaxed)));
-            // A draft that an earlier run left under this name would keep its own mode.
+            // A temporary file that an earlier run left under this name would keep its own mode.
             let _ = fs::remove_file(&path).await;
             let file = fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&path).await?;
             Ok((Self { path, target: target.to_owned() }, file))
@@ -37,7 +37,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for TempFile {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.path);
     }
@@ -45,7 +45,7 @@ impl Drop for Draft {
 
 /// Only its owner may read it, since cookies and requests hold credentials.
 pub async fn write_json(path: &Path, content: &impl Serialize) -> Result<()> {
-    let (draft, mut file) = Draft::create(path, 0o600).await?;
+    let (draft, mut file) = TempFile::create(path, 0o600).await?;
     let write = async {
         file.write_all(&serde_json::to_vec_pretty(content)?).await?;
         file.flush().await
@@ -55,7 +55,7 @@ pub async fn write_json(path: &Path, content: &impl Serialize) -> Result<()> {
 }
 
 pub async fn copy(from: &Path, to: &Path) -> Result<()> {
-    let (draft, _) = Draft::create(to, 0o666).await?;
+    let (draft, _) = TempFile::create(to, 0o666).await?;
     fs::copy(from, &draft.path).await.map_err(Error::file("copy", from))?;
     draft.keep().await
 }

@@ -1,7 +1,8 @@
-//! One shared Chromium, driven over the DevTools protocol.
+//! The sandbox's shared Chromium, driven over the Chrome DevTools Protocol (CDP).
 //!
-//! `browser` keeps it running, `session` is our connection to one run, `tab` follows each tab's events, and `page`
-//! holds what can be done in a tab. `api` adapts these to `/v1`, `/v2`, MCP and the CDP relay.
+//! `browser` keeps Chromium running, with the flags and profile from `launch`. A `session` is the `cdp` connection to
+//! one run of it. `tab` follows each tab's events, and `page` holds the operations on a tab. `shared` is the state that
+//! survives a restart, and `viewer` serves `/browser-ui`. `api` adapts these to `/v1`, `/v2`, MCP and the CDP relay.
 
 pub mod address;
 mod api;
@@ -15,13 +16,17 @@ mod error;
 mod files;
 pub mod keys;
 mod launch;
+mod origins;
 mod page;
+mod readiness;
 mod recording;
 mod requests;
 mod rules;
 mod session;
+mod shared;
 mod storage;
 mod tab;
+mod viewer;
 
 pub use api::register;
 pub use error::{Error, Result};

@@ -17,9 +17,9 @@ use tokio::process::{Child, ChildStdin};
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
-use crate::files::Draft;
-use crate::page::{Format, Shot};
-use crate::session::within;
+use crate::files::TempFile;
+use crate::page::{Format, ScreenshotOptions};
+use crate::session::with_timeout;
 use crate::tab::{CALL_TIMEOUT, Tab};
 use crate::{Error, Result};
 
@@ -85,11 +85,16 @@ impl Recorder {
         if self.status().is_running() {
             return Err(Error::invalid("a recording is already running; stop it first"));
         }
-        let (draft, _) = Draft::create(&options.path, 0o666).await?;
+        let (draft, _) = TempFile::create(&options.path, 0o666).await?;
         let mut encoder = encoder(context, &options, &draft)?;
         // A screencast sends nothing until the page changes.
-        let first =
-            tab.screenshot(Shot { format: Format::Jpeg, quality: Some(options.quality), ..Shot::default() }).await?;
+        let first = tab
+            .screenshot(ScreenshotOptions {
+                format: Format::Jpeg,
+                quality: Some(options.quality),
+                ..ScreenshotOptions::default()
+            })
+            .await?;
         tab.frame.send_replace(Some(first));
         let screencast =
             tab.channel.call("Page.startScreencast", json!({"format": "jpeg", "quality": options.quality}));
@@ -103,7 +108,7 @@ impl Recorder {
             if let Some(input) = encoder.stdin.take() {
                 feed(input, &tab, &options, &state, wanted).await;
             }
-            tab.channel.tell("Page.stopScreencast", json!({}));
+            tab.channel.send_and_forget("Page.stopScreencast", json!({}));
             tab.frame.send_replace(None);
             let error = finish(encoder, draft).await.err().map(|error| error.to_string());
             let status = if error.is_some() { Phase::Failed } else { Phase::Stopped };
@@ -119,17 +124,17 @@ impl Recorder {
             return Err(Error::invalid("no recording is running"));
         }
         self.wanted.lock().await.send_replace(phase);
-        self.reach(phase).await
+        self.wait_for_phase(phase).await
     }
 
-    pub async fn reach(&self, phase: Phase) -> Result<Recording> {
+    pub async fn wait_for_phase(&self, phase: Phase) -> Result<Recording> {
         let _ = self.state.subscribe().wait_for(|recording| recording.status == phase || !recording.is_running()).await;
         let recording = self.status();
         recording.error.clone().map_or(Ok(recording), |error| Err(Error::Recording(error)))
     }
 }
 
-fn encoder(context: &Context, options: &Options, draft: &Draft) -> Result<Child> {
+fn encoder(context: &Context, options: &Options, draft: &TempFile) -> Result<Child> {
     let codec = match options.path.extension().map(|extension| extension.to_ascii_lowercase()) {
         Some(kind) if kind == "mp4" => "-c:v libx264 -preset ultrafast -movflags +faststart -f mp4",
         Some(kind) if kind == "webm" => "-c:v libvpx -deadline realtime -cpu-used 8 -b:v 2M -f webm",
@@ -182,9 +187,9 @@ async fn feed(
     }
 }
 
-async fn finish(encoder: Child, draft: Draft) -> Result<()> {
+async fn finish(encoder: Child, draft: TempFile) -> Result<()> {
     let ended = async { encoder.wait_with_output().await.map_err(Error::invalid) };
-    let output = within(ENCODE_TIMEOUT, "waiting for ffmpeg", ended).await?;
+    let output = with_timeout(ENCODE_TIMEOUT, "waiting for ffmpeg", ended).await?;
     if !output.status.success() {
         let printed = String::from_utf8_lossy(&output.stderr);
         return Err(Error::invalid(format!("ffmpeg ended with {}: {}", output.status, printed.trim())));

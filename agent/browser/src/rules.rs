@@ -89,7 +89,7 @@ impl Rules {
         };
         let origin = address::origin(&address::complete(given)?);
         let origin =
-            origin.ok_or_else(|| Error::invalid(format!("{given:?} is no origin like https://example.com")))?;
+            origin.ok_or_else(|| Error::invalid(format!("{given:?} is not an origin like https://example.com")))?;
         self.scoped_headers.remove(&origin);
         if self.scoped_headers.len() >= MAX_ORIGINS {
             return Err(Error::Limit(format!("the limit of {MAX_ORIGINS} origins with headers is reached")));
@@ -98,13 +98,18 @@ impl Rules {
         Ok(())
     }
 
-    /// Has a tab pause its requests for [`Self::decide`], but only while there is a rule.
-    pub fn apply_to(&self, tab: &Channel) -> impl Future<Output = Result<Value>> + use<> {
+    /// Has a tab pause its requests for [`Self::decide`], but only while there is a rule or a viewer. Chromium reports
+    /// a request for a password only if it pauses requests.
+    pub fn apply_to(&self, tab: &Channel, has_viewers: bool) -> impl Future<Output = Result<Value>> + use<> {
         let any = !(self.routes.is_empty() && self.headers.is_empty() && self.scoped_headers.is_empty());
         // Answers from a cache or a service worker would pass by the rules.
-        tab.tell("Network.setCacheDisabled", json!({"cacheDisabled": any}));
-        tab.tell("Network.setBypassServiceWorker", json!({"bypass": any}));
-        tab.call(if any { "Fetch.enable" } else { "Fetch.disable" }, json!({}))
+        tab.send_and_forget("Network.setCacheDisabled", json!({"cacheDisabled": any}));
+        tab.send_and_forget("Network.setBypassServiceWorker", json!({"bypass": any}));
+        if any || has_viewers {
+            tab.call("Fetch.enable", json!({"handleAuthRequests": has_viewers}))
+        } else {
+            tab.call("Fetch.disable", json!({}))
+        }
     }
 
     /// The command that lets a paused request go on. Each hop of a redirect is paused and decided by itself.
@@ -151,14 +156,15 @@ impl Mock {
             return Err(Error::Limit(format!("a route's body is limited to {MAX_MOCK_BYTES} bytes")));
         }
         let status = StatusCode::from_u16(self.status).ok().filter(|status| (200..600).contains(&status.as_u16()));
-        let status = status.ok_or_else(|| Error::invalid(format!("{} is no status from 200 to 599", self.status)))?;
+        let status =
+            status.ok_or_else(|| Error::invalid(format!("{} is not a status from 200 to 599", self.status)))?;
         let mut given = Map::from_iter([("content-type".to_owned(), self.content_type.into())]);
         given.extend(self.headers);
         Ok(Outcome::Answer { status, headers: read_headers(&given)?, body: BASE64_STANDARD.encode(self.body) })
     }
 }
 
-/// Chromium leaves a request paused for ever if its answer has a malformed header, so they are checked here.
+/// Chromium leaves a request paused forever if its answer has a malformed header, so they are checked here.
 fn read_headers(given: &Map<String, Value>) -> Result<Headers> {
     let read = |(name, value): (&String, &Value)| {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

@@ -10,11 +10,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::browser::Shared;
 use crate::cdp::{Channel, Event, items, text};
+use crate::launch::profile;
+use crate::origins::SCRATCH_PAGE;
 use crate::rules::Rules;
+use crate::shared::Shared;
 use crate::tab::{CALL_TIMEOUT, Tab};
-use crate::{Error, Result, storage};
+use crate::{Error, Result};
 
 /// Tabs past this are not opened through the API.
 pub const MAX_TABS: usize = 100;
@@ -55,6 +57,8 @@ pub struct Session {
     pub user_agent: String,
     pub shared: Arc<Shared>,
     listener: Arc<Listener>,
+    /// Held while the active tab is looked up, so that calls which find none open only one.
+    first_tab: tokio::sync::Mutex<()>,
 }
 
 /// What the connection's events change.
@@ -65,7 +69,8 @@ struct Listener {
 }
 
 impl Session {
-    pub async fn connect(endpoint: &str, shared: Arc<Shared>) -> Result<Arc<Self>> {
+    /// A new run is about to open its first tab, and this waits for it. An older one may have none.
+    pub async fn connect(endpoint: &str, shared: Arc<Shared>, is_new_run: bool) -> Result<Arc<Self>> {
         let listener = Listener { shared: shared.clone(), tabs: Default::default(), has_visited_pages: false.into() };
         let listener = Arc::new(listener);
         let events = listener.clone();
@@ -81,19 +86,30 @@ impl Session {
             )?;
             let mut tabs = listener.tabs.subscribe();
             tokio::select! {
-                _ = tabs.wait_for(|tabs| !tabs.open.is_empty()) => Ok(version),
+                _ = tabs.wait_for(|tabs| !is_new_run || !tabs.open.is_empty()) => Ok(version),
                 () = channel.closed() => Err(Error::Disconnected("it ended while starting".into())),
             }
         };
-        let version = within(CALL_TIMEOUT * 2, "waiting for the browser's first tab", setup).await;
+        let version = with_timeout(CALL_TIMEOUT * 2, "waiting for the browser's first tab", setup).await;
         let user_agent = text(&version.inspect_err(|_| channel.close())?["userAgent"]).to_owned();
-        Ok(Arc::new(Self { channel, endpoint: endpoint.to_owned(), user_agent, shared, listener }))
+        Ok(Arc::new(Self {
+            channel,
+            endpoint: endpoint.to_owned(),
+            user_agent,
+            shared,
+            listener,
+            first_tab: Default::default(),
+        }))
     }
 
     /// A command to the browser itself.
     pub async fn call(&self, method: &str, params: Value) -> Result<Value> {
-        within(CALL_TIMEOUT, &format!("waiting for the browser to answer {method}"), self.channel.call(method, params))
-            .await
+        with_timeout(
+            CALL_TIMEOUT,
+            &format!("waiting for the browser to answer {method}"),
+            self.channel.call(method, params),
+        )
+        .await
     }
 
     pub fn has_visited_pages(&self) -> bool {
@@ -116,15 +132,33 @@ impl Session {
         })
     }
 
+    /// `None` after the last window has been closed.
+    pub fn front_tab(&self) -> Option<Arc<Tab>> {
+        self.listener.tabs.borrow().recent.first().cloned()
+    }
+
+    /// Returns once another tab than this one is in front.
+    pub async fn front_tab_changed(&self, from: Option<&str>) {
+        let mut tabs = self.listener.tabs.subscribe();
+        let _ = tabs.wait_for(|tabs| tabs.recent.first().map(|tab| tab.id.as_str()) != from).await;
+    }
+
+    /// Opens an empty tab if there is none.
     pub async fn active_tab(&self) -> Result<Arc<Tab>> {
-        let active = self.listener.tabs.borrow().recent.first().cloned();
-        match active {
+        let _turn = self.first_tab.lock().await;
+        match self.front_tab() {
             Some(tab) => Ok(tab),
             None => self.new_tab().await,
         }
     }
 
+    /// Opens an empty tab if there is none.
     pub async fn list_tabs(&self) -> Result<Vec<TabInfo>> {
+        self.active_tab().await?;
+        self.describe_tabs().await
+    }
+
+    pub async fn describe_tabs(&self) -> Result<Vec<TabInfo>> {
         let targets = self.call("Target.getTargets", json!({})).await?;
         let tabs = self.listener.tabs.borrow();
         let describe = |(index, tab): (usize, &Arc<Tab>)| {
@@ -137,7 +171,7 @@ impl Session {
     }
 
     pub async fn describe(&self, tab: &Tab) -> Result<TabInfo> {
-        self.list_tabs().await?.into_iter().find(|info| info.id == tab.id).ok_or(Error::Closed)
+        self.describe_tabs().await?.into_iter().find(|info| info.id == tab.id).ok_or(Error::Closed)
     }
 
     /// Opens an empty tab, which becomes the active one.
@@ -145,12 +179,18 @@ impl Session {
         if self.tabs().len() >= MAX_TABS {
             return Err(Error::Limit(format!("the limit of {MAX_TABS} tabs is reached; close one first")));
         }
+        if self.front_tab().is_none() {
+            let closed_at = *self.shared.tab_closed_at.lock();
+            tokio::time::sleep_until(closed_at + profile::SAVE_DELAY).await;
+            profile::forget_tabs(&self.shared.profile);
+        }
         let created = self.call("Target.createTarget", json!({"url": "about:blank"})).await?;
         let id = text(&created["targetId"]);
         self.wait_for_tabs("waiting for the new tab", |tabs| tabs.open.iter().any(|tab| tab.id == id)).await?;
         let tab = self.tab(id)?;
         // Until it has answered once, it may tell us nothing of its navigations.
-        tab.observe(CALL_TIMEOUT, "waiting for the new tab", tab.channel.call("Page.enable", json!({}))).await?;
+        tab.observe(CALL_TIMEOUT, "waiting for the new tab", tab.channel.call("Runtime.getIsolateId", json!({})))
+            .await?;
         Ok(tab)
     }
 
@@ -160,7 +200,7 @@ impl Session {
         Ok(())
     }
 
-    /// Chromium ends with its last tab, so that one is replaced by an empty one.
+    /// The window closes with its last tab, so that one is replaced by an empty one.
     pub async fn close_tab(&self, tab: &Tab) -> Result<()> {
         if self.tabs().len() == 1 {
             self.new_tab().await?;
@@ -174,7 +214,7 @@ impl Session {
     }
 
     /// The index of a tab that is not among `known`. One that a page has asked for may take a moment to appear.
-    pub async fn newcomer(&self, known: &[Arc<Tab>], is_expected: bool) -> Option<usize> {
+    pub async fn wait_for_new_tab(&self, known: &[Arc<Tab>], is_expected: bool) -> Option<usize> {
         let find = |tabs: &Tabs| tabs.open.iter().rposition(|tab| known.iter().all(|old| old.id != tab.id));
         if is_expected {
             let _ = tokio::time::timeout(POPUP_TIMEOUT, self.wait_for_tabs("", |tabs| find(tabs).is_some())).await;
@@ -184,18 +224,21 @@ impl Session {
 
     async fn wait_for_tabs(&self, what: &str, condition: impl FnMut(&Tabs) -> bool) -> Result<()> {
         let mut tabs = self.listener.tabs.subscribe();
-        within(CALL_TIMEOUT, what, async { tabs.wait_for(condition).await.map(drop).map_err(|_| Error::Closed) }).await
+        with_timeout(CALL_TIMEOUT, what, async { tabs.wait_for(condition).await.map(drop).map_err(|_| Error::Closed) })
+            .await
     }
 
     /// Changes the routes or headers, and returns once the open tabs follow them.
     pub async fn change_rules(&self, change: impl FnOnce(&mut Rules) -> Result<()>) -> Result<()> {
-        let applied = {
-            let mut rules = self.shared.rules.lock();
-            change(&mut rules)?;
-            join_all(self.tabs().iter().map(|tab| rules.apply_to(&tab.channel)))
-        };
-        let _ = tokio::time::timeout(RULES_TIMEOUT, applied).await;
+        change(&mut self.shared.rules.lock())?;
+        let _ = tokio::time::timeout(RULES_TIMEOUT, self.apply_rules()).await;
         Ok(())
+    }
+
+    /// Sends at once. The result completes when every tab has answered.
+    pub fn apply_rules(&self) -> impl Future<Output = Vec<Result<Value>>> + use<> {
+        let rules = self.shared.rules.lock();
+        join_all(self.tabs().iter().map(|tab| rules.apply_to(&tab.channel, self.shared.has_viewers())))
     }
 }
 
@@ -214,7 +257,7 @@ impl Listener {
         let id = text(&target["targetId"]);
         // A second session, which someone asked for with a raw command, is not a second tab.
         let is_known = self.tabs.borrow().open.iter().any(|tab| tab.id == id);
-        if target["type"] == "page" && target["url"] != storage::SCRATCH_PAGE && !is_known {
+        if target["type"] == "page" && target["url"] != SCRATCH_PAGE && !is_known {
             let tab = Arc::new(Tab::attach(id, text(&target["url"]), channel.clone(), self.shared.clone()));
             self.shared.origins.visit(text(&target["url"]));
             self.tabs.send_modify(|tabs| {
@@ -222,11 +265,12 @@ impl Listener {
                 tabs.recent.insert(0, tab);
             });
         }
-        channel.tell("Runtime.runIfWaitingForDebugger", json!({}));
+        channel.send_and_forget("Runtime.runIfWaitingForDebugger", json!({}));
     }
 
     fn detach(&self, session: &str) {
         let Some(gone) = self.find(session) else { return };
+        *self.shared.tab_closed_at.lock() = tokio::time::Instant::now();
         self.tabs.send_modify(|tabs| {
             tabs.open.retain(|tab| tab.id != gone.id);
             tabs.recent.retain(|tab| tab.id != gone.id);
@@ -240,10 +284,10 @@ impl Listener {
         match method {
             "Fetch.requestPaused" => {
                 let (command, answer) = self.shared.rules.lock().decide(&params);
-                tab.channel.tell(command, answer);
+                tab.channel.send_and_forget(command, answer);
             }
             "Runtime.bindingCalled" if params["name"] == crate::tab::REPORT_BINDING => match text(&params["payload"]) {
-                "application" => browser.tell("Target.detachFromTarget", json!({"sessionId": session})),
+                "application" => browser.send_and_forget("Target.detachFromTarget", json!({"sessionId": session})),
                 _ => self.tabs.send_modify(|tabs| tabs.activate(&tab.id)),
             },
             "Page.frameNavigated" if self.shared.origins.visit(text(&params["frame"]["url"])) => {
@@ -259,6 +303,6 @@ impl Listener {
     }
 }
 
-pub async fn within<T>(limit: Duration, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn with_timeout<T>(limit: Duration, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, work).await.map_err(|_| Error::timeout(what, limit))?
 }

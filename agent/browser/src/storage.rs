@@ -1,11 +1,9 @@
 //! Local storage, and the file that carries it with the cookies. It has the form of Playwright's storage state.
 
-use std::collections::VecDeque;
 use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,13 +11,11 @@ use tokio::sync::mpsc;
 
 use crate::cdp::{Channel, Event, text};
 use crate::cookies::Cookie;
-use crate::session::{Session, within};
+use crate::origins::SCRATCH_PAGE;
+use crate::session::{Session, with_timeout};
 use crate::tab::CALL_TIMEOUT;
 use crate::{Error, Result, address, files, page};
 
-/// The address of the hidden page through which an origin's storage is reached.
-pub const SCRATCH_PAGE: &str = "about:blank#sandyard-storage";
-const KEPT_ORIGINS: usize = 200;
 const MAX_STATE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,27 +47,11 @@ pub struct StateSummary {
     origins: usize,
 }
 
-/// The origins visited last. Chromium has no way to list those that have stored something.
-#[derive(Default)]
-pub struct Origins(Mutex<VecDeque<String>>);
-
-impl Origins {
-    /// Whether it was a web address.
-    pub fn visit(&self, url: &str) -> bool {
-        let Some(origin) = address::origin(url) else { return false };
-        let mut origins = self.0.lock();
-        origins.retain(|other| *other != origin);
-        origins.push_front(origin);
-        origins.truncate(KEPT_ORIGINS);
-        true
-    }
-}
-
 impl Session {
     pub async fn save_state(&self, path: &Path) -> Result<StateSummary> {
         let mut saved = Saved { cookies: self.cookies(&[]).await?, origins: Vec::new() };
-        let origins = self.shared.origins.0.lock().clone();
-        let mut scratch = Scratch::open(&self.endpoint).await?;
+        let origins = self.shared.origins.list();
+        let mut scratch = ScratchPage::open(&self.endpoint).await?;
         for origin in origins {
             let read = "Object.keys(localStorage).map((name) => ({name, value: localStorage.getItem(name)}))";
             let local_storage: Vec<Item> = match scratch.run_at(&origin, read).await {
@@ -93,10 +73,10 @@ impl Session {
         let saved: Saved = serde_json::from_slice(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content))
             .map_err(|error| not_a_state(error.to_string()))?;
         if let Some(stored) = saved.origins.iter().find(|stored| address::origin(&stored.origin).is_none()) {
-            return Err(not_a_state(format!("{:?} is no origin", stored.origin)));
+            return Err(not_a_state(format!("{:?} is not an origin", stored.origin)));
         }
         self.set_cookies(&saved.cookies).await?;
-        let mut scratch = Scratch::open(&self.endpoint).await?;
+        let mut scratch = ScratchPage::open(&self.endpoint).await?;
         for OriginStorage { origin, local_storage } in &saved.origins {
             let write =
                 format!("for (const {{name, value}} of {}) localStorage.setItem(name, value)", json!(local_storage));
@@ -115,19 +95,19 @@ impl Saved {
 
 /// A hidden page whose every request we answer, so that it can stand at any origin and no site hears of it.
 /// It closes with its connection.
-struct Scratch {
+struct ScratchPage {
     page: Channel,
     commits: mpsc::UnboundedReceiver<String>,
 }
 
-impl Scratch {
+impl ScratchPage {
     async fn open(endpoint: &str) -> Result<Self> {
         let (committed, commits) = mpsc::unbounded_channel();
         let on_event = move |browser: &Channel, Event { method, params, session }| match (method.as_str(), session) {
             ("Fetch.requestPaused", Some(session)) => {
                 let body = BASE64_STANDARD.encode("<!doctype html>");
                 let answer = json!({"requestId": params["requestId"], "responseCode": 200, "body": body});
-                browser.session(&session).tell("Fetch.fulfillRequest", answer);
+                browser.session(&session).send_and_forget("Fetch.fulfillRequest", answer);
             }
             ("Page.frameNavigated", _) => drop(committed.send(text(&params["frame"]["loaderId"]).to_owned())),
             _ => {}
@@ -138,12 +118,12 @@ impl Scratch {
             let attach = json!({"targetId": target["targetId"], "flatten": true});
             let page = browser.session(text(&browser.call("Target.attachToTarget", attach).await?["sessionId"]));
             page.call("Page.enable", json!({})).await?;
-            page.tell("Network.enable", json!({}));
-            page.tell("Network.setBypassServiceWorker", json!({"bypass": true}));
+            page.send_and_forget("Network.enable", json!({}));
+            page.send_and_forget("Network.setBypassServiceWorker", json!({"bypass": true}));
             page.call("Fetch.enable", json!({})).await?;
             Ok(Self { page, commits })
         };
-        within(CALL_TIMEOUT, "opening a page for local storage", opening).await
+        with_timeout(CALL_TIMEOUT, "opening a page for local storage", opening).await
     }
 
     async fn run_at(&mut self, origin: &str, script: &str) -> Result<Value> {
@@ -157,6 +137,6 @@ impl Scratch {
                 self.page.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true})).await?;
             Ok(page::outcome(answer)?["value"].take())
         };
-        within(CALL_TIMEOUT, &format!("reaching the local storage of {origin}"), running).await
+        with_timeout(CALL_TIMEOUT, &format!("reaching the local storage of {origin}"), running).await
     }
 }

@@ -1,6 +1,14 @@
-// The DevTools protocol over the sandbox's relay.
+// Commands, answers and events on a WebSocket, in the shape of the DevTools protocol.
 
 /** @typedef {(method: string, params: any, session?: string) => void} Listener */
+
+/**
+ * The address of a path beside this page, with the page's ticket. It is relative, so that it keeps any prefix.
+ * @param {string} path
+ */
+export function addressOf(path) {
+  return new URL(path + location.search, location.href);
+}
 
 export class Connection {
   #socket;
@@ -8,13 +16,14 @@ export class Connection {
   /** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */
   #waiting = new Map();
 
-  /** @param {{onOpen: () => void, onEvent: Listener, onClose: () => void}} handlers */
-  constructor({ onOpen, onEvent, onClose }) {
-    // Relative, so that it keeps any prefix. The query carries the page's ticket.
-    const url = new URL(`cdp/devtools/browser${location.search}`, location.href);
-    url.protocol = url.protocol.replace("http", "ws");
-    this.#socket = new WebSocket(url);
-    this.#socket.onopen = onOpen;
+  /**
+   * @param {string} path
+   * @param {{onEvent: Listener, onClose: () => void}} handlers
+   */
+  constructor(path, { onEvent, onClose }) {
+    this.#socket = new WebSocket(addressOf(path).href.replace(/^http/, "ws"));
+    /** @type {Promise<unknown>} */
+    this.opened = new Promise((resolve) => (this.#socket.onopen = resolve));
     this.#socket.onclose = onClose;
     this.#socket.onmessage = ({ data }) => {
       const { id, method, params, sessionId, result, error } = JSON.parse(data);
@@ -33,30 +42,19 @@ export class Connection {
    * @returns {Promise<any>}
    */
   call(method, params, sessionId) {
-    const id = this.#send(method, params, sessionId);
-    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+    return new Promise((resolve, reject) => {
+      if (this.#socket.readyState !== WebSocket.OPEN) throw new Error("Not connected to the browser.");
+      const id = (this.#lastId += 1);
+      this.#socket.send(JSON.stringify({ id, method, params, sessionId }));
+      this.#waiting.set(id, { resolve, reject });
+    });
   }
 
-  /**
-   * Sends a command whose answer does not matter.
-   * @param {string} method
-   * @param {object} [params]
-   * @param {string} [sessionId]
-   */
-  tell(method, params, sessionId) {
-    this.#send(method, params, sessionId);
-  }
-
-  /**
-   * @param {string} method
-   * @param {object} [params]
-   * @param {string} [sessionId]
-   */
-  #send(method, params, sessionId) {
-    this.#lastId += 1;
-    if (this.#socket.readyState === WebSocket.OPEN) {
-      this.#socket.send(JSON.stringify({ id: this.#lastId, method, params, sessionId }));
-    }
-    return this.#lastId;
+  /** Fails the commands that wait for an answer. `onClose` is not called. */
+  close() {
+    this.#socket.onclose = this.#socket.onmessage = null;
+    this.#socket.close();
+    for (const { reject } of this.#waiting.values()) reject(new Error("The connection to the browser was lost."));
+    this.#waiting.clear();
   }
 }

@@ -14,7 +14,7 @@ use crate::session::{self, Session};
 use crate::settings;
 use crate::x11::capture::{ImageFormat, Screenshot};
 use crate::x11::screen::Size;
-use crate::x11::{self, CALL_LIMIT, Client};
+use crate::x11::{self, CALL_TIMEOUT, Client};
 
 const MAX_CAPTURES: usize = 2;
 /// About three frames.
@@ -48,14 +48,14 @@ impl Desktop {
 
     /// Returns the screen's size once applications can open windows on it.
     pub async fn start(&self) -> Result<Size> {
-        self.ask(Client::screen_size).await
+        self.with_client(Client::screen_size).await
     }
 
     /// The screen's size, or the one that it will have. Starts nothing.
     pub async fn screen_size(&self) -> Size {
         if self.session.is_running()
             && let Ok(socket) = settings::display_socket(&self.context)
-            && let Ok(size) = x11::talk(socket, CALL_LIMIT, Client::screen_size).await
+            && let Ok(size) = x11::with_connection(socket, CALL_TIMEOUT, Client::screen_size).await
         {
             return size;
         }
@@ -67,21 +67,36 @@ impl Desktop {
         if self.recorder.is_recording() && self.screen_size().await != size {
             return Err(Error::Conflict("the screen cannot be resized while it is being recorded".into()));
         }
-        self.ask(move |client| client.resize_screen(size)).await?;
+        self.with_client(move |client| client.resize_screen(size)).await?;
         self.session.keep_size(Some(size));
         Ok(())
     }
 
     pub(crate) async fn screenshot(&self, format: ImageFormat) -> Result<Screenshot> {
         let _turn = self.captures.acquire().await;
-        self.ask(move |client| client.screenshot(format)).await
+        self.with_client(move |client| client.screenshot(format)).await
     }
 
     /// A PNG, once the focused application has read the input sent so far and has had a moment to draw.
     pub(crate) async fn screenshot_when_drawn(&self) -> Result<Screenshot> {
-        self.ask(|client| client.wait_for_window_manager().and_then(|_| client.wait_for_active_window())).await?;
+        self.with_client(|client| client.wait_for_window_manager().and_then(|_| client.wait_for_active_window()))
+            .await?;
         tokio::time::sleep(DRAWING_TIME).await;
         self.screenshot(ImageFormat::Png).await
+    }
+
+    /// The clipboard's text, or `None` if it is empty or holds something else.
+    pub async fn clipboard(&self) -> Result<Option<String>> {
+        self.with_client(Client::clipboard).await
+    }
+
+    pub async fn browser_has_focus(&self) -> Result<bool> {
+        self.with_client(Client::browser_has_focus).await
+    }
+
+    /// Closes the file pickers that a process has open, and returns how many there were.
+    pub async fn close_file_pickers(&self, process_id: u32) -> Result<usize> {
+        self.with_client(move |client| client.close_file_pickers(process_id)).await
     }
 
     /// A connection on which the X server speaks RFB.
@@ -95,20 +110,20 @@ impl Desktop {
         settings::screen_size(&self.context).1.into_iter().chain(self.session.failures()).collect()
     }
 
-    pub(crate) async fn ask<T: Send + 'static>(
+    pub(crate) async fn with_client<T: Send + 'static>(
         &self,
         act: impl FnOnce(&Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.ask_slowly(Duration::ZERO, act).await
+        self.with_client_for(Duration::ZERO, act).await
     }
 
     /// For an operation that spends `pauses` in waits of its own.
-    pub(crate) async fn ask_slowly<T: Send + 'static>(
+    pub(crate) async fn with_client_for<T: Send + 'static>(
         &self,
         pauses: Duration,
         act: impl FnOnce(&Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.session.ensure().await?;
-        x11::talk(settings::display_socket(&self.context)?, CALL_LIMIT + pauses, act).await
+        x11::with_connection(settings::display_socket(&self.context)?, CALL_TIMEOUT + pauses, act).await
     }
 }

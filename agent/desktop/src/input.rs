@@ -8,14 +8,15 @@ use xkeysym::Keysym;
 
 use crate::Desktop;
 use crate::accessibility::NodeAction;
+use crate::applications::PageWait;
 use crate::error::{Error, Result};
 use crate::x11::Client;
 use crate::x11::keyboard::{BorrowedKeys, Keyboard};
-use crate::x11::pointer::{Button, Point};
+use crate::x11::pointer::{Button, ClickGrouping, LastPress, Point};
 use crate::x11::windows::WindowChange;
 
 /// How long a caller waits for the input of others to end.
-const TURN_LIMIT: Duration = Duration::from_secs(60);
+const INPUT_LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TYPED_CHARACTERS: usize = 10_000;
 /// The time allowed for each typed character on top of its pause, since applications are waited for.
 const KEYSTROKE_ALLOWANCE: Duration = Duration::from_millis(20);
@@ -25,7 +26,9 @@ const MAX_SCROLL_NOTCHES: i32 = 100;
 #[derive(Default)]
 pub struct Devices {
     turn: Arc<tokio::sync::Mutex<()>>,
-    borrowed: Arc<Mutex<BorrowedKeys>>,
+    /// Held for the whole of a paste too.
+    pub(crate) borrowed: Arc<Mutex<BorrowedKeys>>,
+    last_press: Arc<Mutex<LastPress>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +76,15 @@ pub enum Step {
     },
 }
 
-/// The first step that failed; those before it were done.
+impl Step {
+    /// Whether a page that has not been drawn yet would miss it.
+    fn needs_drawn_page(&self) -> bool {
+        use Step::{ButtonDown, Click, Drag, KeyDown, Scroll, Tap};
+        matches!(self, Click { .. } | ButtonDown(_) | Drag { .. } | Scroll { .. } | Tap(_) | KeyDown(_))
+    }
+}
+
+/// The first step that failed. Those before it were done.
 pub struct Stopped {
     pub index: usize,
     pub error: Error,
@@ -119,9 +130,13 @@ impl Desktop {
     /// hold down is released.
     pub(crate) async fn perform_all(self: &Arc<Self>, steps: Vec<Step>, cut_short: bool) -> Result<Option<Stopped>> {
         self.session.ensure().await?;
-        let turn = tokio::time::timeout(TURN_LIMIT, self.devices.turn.clone().lock_owned()).await.map_err(|_| {
-            Error::Unavailable(format!("other input has held the desktop for over {} s", TURN_LIMIT.as_secs()))
-        })?;
+        let turn =
+            tokio::time::timeout(INPUT_LOCK_TIMEOUT, self.devices.turn.clone().lock_owned()).await.map_err(|_| {
+                Error::Unavailable(format!(
+                    "other input has held the desktop for over {} s",
+                    INPUT_LOCK_TIMEOUT.as_secs()
+                ))
+            })?;
         let (desktop, busy) = (self.clone(), self.context.busy());
         let performing = tokio::spawn(async move {
             let _held = (turn, busy);
@@ -146,27 +161,30 @@ impl Desktop {
     }
 
     async fn take_step(&self, step: Step) -> Result<()> {
+        if step.needs_drawn_page() {
+            self.wait_for_page(PageWait::FirstFrame).await;
+        }
+        let last = self.devices.last_press.clone();
         match step {
-            Step::Move(to) => self.ask(move |client| client.move_pointer(to.resolve(client)?)).await,
+            Step::Move(to) => self.with_client(move |client| client.move_pointer(to.resolve(client)?)).await,
             Step::Click { at, button, times } => {
                 Error::check_range("the number of clicks", times, 1..=MAX_CLICKS)?;
-                self.ask(move |client| move_to(client, at).and_then(|()| client.click(button, times))).await
-            }
-            Step::ButtonDown(button) => self.ask(move |client| client.button_down(button)).await,
-            Step::ButtonUp(button) => self.ask(move |client| client.button_up(button)).await,
-            Step::Drag { from, to } => {
-                self.ask(move |client| {
-                    let to = to.resolve(client)?;
-                    move_to(client, from)?;
-                    client.drag(to)
+                self.with_client(move |client| {
+                    move_to(client, at).and_then(|()| client.click(button, times, &mut last.lock()))
                 })
                 .await
             }
+            Step::ButtonDown(button) => {
+                self.with_client(move |client| client.button_down(button, ClickGrouping::Together, &mut last.lock()))
+                    .await
+            }
+            Step::ButtonUp(button) => self.with_client(move |client| client.button_up(button)).await,
+            Step::Drag { from, to } => self.drag(from, to).await,
             Step::Scroll { right, up } => {
                 for notches in [right, up] {
                     Error::check_range("the wheel's notches", notches, -MAX_SCROLL_NOTCHES..=MAX_SCROLL_NOTCHES)?;
                 }
-                self.ask(move |client| client.scroll(right, up)).await
+                self.with_client(move |client| client.scroll(right, up)).await
             }
             Step::Type { text, paste, pause } => self.type_text(text, paste, pause).await,
             Step::Tap(keys) => self.tap(keys).await,
@@ -176,15 +194,44 @@ impl Desktop {
                 tokio::time::sleep(duration).await;
                 Ok(())
             }
-            Step::SetClipboard(text) => self.ask(move |client| client.set_clipboard(text).map(drop)).await,
-            Step::Window { id, change } => self.ask(move |client| client.change_window(&id, change)).await,
+            Step::SetClipboard(text) => self.with_client(move |client| client.set_clipboard(text)).await,
+            Step::Window { id, change } => self.with_client(move |client| client.change_window(&id, change)).await,
             Step::Node { id, action } => self.act_on_node(&id, action).await,
         }
     }
 
+    async fn drag(&self, from: Option<Target>, to: Target) -> Result<()> {
+        let last = self.devices.last_press.clone();
+        let pressed = self.with_client(move |client| {
+            let to = to.resolve(client)?;
+            move_to(client, from)?;
+            client.button_down(Button::Left, ClickGrouping::Apart, &mut last.lock())?;
+            client.wait_for_window_manager()?;
+            Ok((client.pointer()?, to))
+        });
+        let (from, to) = pressed.await?;
+        // A page must have begun the drag before it sees the target, and have accepted there before the drop.
+        let travelled = async {
+            for stop in [from.towards(to, 1, 2), to, to] {
+                self.with_client(move |client| client.travel(stop)).await?;
+                self.sync_with_browser().await?;
+            }
+            Ok(())
+        };
+        travelled.await.and(self.with_client(|client| client.button_up(Button::Left)).await)
+    }
+
+    /// If the browser has the focus, waits until its page has acted on the input so far and is ready for more.
+    async fn sync_with_browser(&self) -> Result<()> {
+        if self.with_client(|client| Ok(client.browser_has_focus()? && client.wait_for_active_window()?)).await? {
+            self.wait_for_page(PageWait::Idle).await;
+        }
+        Ok(())
+    }
+
     async fn on_keyboard(&self, act: impl FnOnce(&mut Keyboard) -> Result<()> + Send + 'static) -> Result<()> {
         let borrowed = self.devices.borrowed.clone();
-        self.ask(move |client| client.with_keyboard(&mut borrowed.lock(), act)).await
+        self.with_client(move |client| client.with_keyboard(&mut borrowed.lock(), act)).await
     }
 
     pub(crate) async fn tap(&self, keys: Vec<Keysym>) -> Result<()> {
@@ -192,10 +239,11 @@ impl Desktop {
     }
 
     pub(crate) async fn type_text(&self, text: String, paste: bool, pause: Duration) -> Result<()> {
+        self.sync_with_browser().await?;
         let borrowed = self.devices.borrowed.clone();
         let length = text.chars().count();
         let pauses = (pause + KEYSTROKE_ALLOWANCE) * length.min(MAX_TYPED_CHARACTERS) as u32;
-        self.ask_slowly(pauses, move |client| {
+        self.with_client_for(pauses, move |client| {
             if paste && length > 0 && !client.terminal_has_focus()? {
                 return client.paste(text, &mut borrowed.lock());
             }

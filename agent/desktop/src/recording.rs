@@ -26,8 +26,8 @@ const MAX_CRF: u32 = 51;
 const MAX_SECONDS: f64 = 86_400.0;
 const MAX_VIDEO_SIDE: u32 = 4096;
 /// How long ffmpeg gets to write its first frame, and to finish the file.
-const FFMPEG_LIMIT: Duration = Duration::from_secs(30);
-const MAX_COMPLAINT_BYTES: u64 = 2048;
+const FFMPEG_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_STDERR_BYTES: u64 = 2048;
 
 pub struct Options {
     pub save_path: Option<String>,
@@ -48,7 +48,7 @@ pub enum Status {
     Stopped,
 }
 
-/// The recording under way, or else the last one.
+/// The recording in progress, or else the last one.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 #[schemars(rename = "DisplayRecording")]
 pub struct Report {
@@ -154,8 +154,8 @@ impl Recording {
     async fn report_when(&self, reached: fn(&Progress) -> bool) -> Result<Report> {
         let mut progress = self.progress.clone();
         let waiting = progress.wait_for(|progress| progress.ended.is_some() || reached(progress));
-        if tokio::time::timeout(FFMPEG_LIMIT, waiting).await.is_err() {
-            return Err(Error::TimedOut { who: FFMPEG, limit: FFMPEG_LIMIT });
+        if tokio::time::timeout(FFMPEG_TIMEOUT, waiting).await.is_err() {
+            return Err(Error::TimedOut { who: FFMPEG, limit: FFMPEG_TIMEOUT });
         }
         self.report()
     }
@@ -219,14 +219,14 @@ async fn follow(mut child: Child, report: &watch::Sender<Progress>, stop: Cancel
     };
     let complaints = async {
         let mut first = Vec::new();
-        let _ = (&mut errors).take(MAX_COMPLAINT_BYTES).read_to_end(&mut first).await;
+        let _ = (&mut errors).take(MAX_STDERR_BYTES).read_to_end(&mut first).await;
         let _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;
         String::from_utf8_lossy(&first).trim().to_owned()
     };
     let overdue = async {
         stop.cancelled().await;
         let _ = keys.write_all(b"q").await;
-        tokio::time::sleep(FFMPEG_LIMIT).await;
+        tokio::time::sleep(FFMPEG_TIMEOUT).await;
     };
     tokio::select! {
         (status, (), complaints) = async { tokio::join!(child.wait(), progress, complaints) } => match status? {

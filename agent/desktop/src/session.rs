@@ -16,12 +16,12 @@ use crate::error::{Error, Result};
 use crate::settings::{self, SOCKET_DIRECTORY};
 use crate::x11::clipboard::MAX_CLIPBOARD_BYTES;
 use crate::x11::screen::{DOTS_PER_INCH, Size};
-use crate::x11::{self, CALL_LIMIT, Client};
+use crate::x11::{self, CALL_TIMEOUT, Client};
 
 const SERVER_NAMES: [&str; 2] = ["Xvnc", "Xtigervnc"];
 const WINDOW_MANAGER: &str = "openbox";
 const PANEL: &str = "tint2";
-const PANEL_START_LIMIT: Duration = Duration::from_secs(20);
+const PANEL_START_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Session {
     context: Context,
@@ -176,7 +176,8 @@ async fn plan_window_manager(context: Context, server: Helper, bus: Helper) -> R
         bus_address = Some(accessibility::bus_address(&context)?);
     }
     let socket = settings::display_socket(&context)?;
-    x11::talk(socket.clone(), CALL_LIMIT, move |client| client.prepare_root(bus_address.as_deref())).await?;
+    x11::with_connection(socket.clone(), CALL_TIMEOUT, move |client| client.prepare_root(bus_address.as_deref()))
+        .await?;
     let mut command = context.command(WINDOW_MANAGER);
     command.arg("--sm-disable");
     Ok(Launch::new(command, ready_when(socket, Client::wait_for_window_manager)))
@@ -185,12 +186,12 @@ async fn plan_window_manager(context: Context, server: Helper, bus: Helper) -> R
 async fn plan_panel(context: Context, window_manager: Helper) -> Result<Launch, HelperError> {
     window_manager.ensure().await?;
     let ready = ready_when(settings::display_socket(&context)?, Client::has_panel);
-    Ok(Launch::new(context.command(PANEL), ready).timeout(PANEL_START_LIMIT))
+    Ok(Launch::new(context.command(PANEL), ready).timeout(PANEL_START_TIMEOUT))
 }
 
 fn ready_when(socket: PathBuf, holds: fn(&Client) -> Result<bool>) -> Ready {
     Ready::probe(move || {
-        let answer = x11::talk(socket.clone(), CALL_LIMIT, holds);
+        let answer = x11::with_connection(socket.clone(), CALL_TIMEOUT, holds);
         async { answer.await.unwrap_or(false) }
     })
 }

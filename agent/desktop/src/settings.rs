@@ -11,7 +11,7 @@ use crate::x11::screen::{HEIGHTS, Size, WIDTHS};
 pub const SOCKET_DIRECTORY: &str = "/tmp/.X11-unix";
 const DEFAULT_SIZE: Size = Size { width: 1280, height: 1024 };
 
-/// The screen's size at the start, and a warning for each variable that had to be passed over.
+/// The screen's size at the start, and a warning for each variable that had to be skipped.
 pub fn screen_size(context: &Context) -> (Size, Vec<String>) {
     let mut warnings = Vec::new();
     let mut side = |name: &str, allowed: RangeInclusive<u32>, default: u32| {

@@ -11,8 +11,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tar::{EntryType, Header};
 
+use crate::access::Access;
 use crate::error::{Error, Result};
-use crate::service::{Access, shown};
+use crate::paths::shown;
 use crate::staging::StagedTree;
 
 /// The most that an archive may hold, after any decompression.
@@ -123,7 +124,7 @@ fn unpack(access: &Access, root: &Path, input: &mut impl Read) -> Result<usize> 
         if bytes > MAX_ARCHIVE_BYTES {
             return Err(too_large());
         }
-        access.create_parents(&path)?;
+        access.create_parents(&path)?.keep();
         match (kind, member.link_name().map_err(damaged)?.map(PathBuf::from)) {
             (EntryType::Directory, _) => fs::create_dir_all(&path)?,
             (EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse, _) => {
@@ -142,7 +143,7 @@ fn unpack(access: &Access, root: &Path, input: &mut impl Read) -> Result<usize> 
             }
             _ => return Err(damaged(format!("{} is no file, directory or link", member.path()?.display()))),
         }
-        access.hand_over(&path)?;
+        access.chown(&path)?;
     }
     // Reading to the end checks the gzip sum, and that the upload was not cut off.
     // The entries stop at the first of the end marker's two blocks, so the second must be left.
@@ -153,7 +154,7 @@ fn unpack(access: &Access, root: &Path, input: &mut impl Read) -> Result<usize> 
     for (target, path) in links {
         std::os::unix::fs::symlink(target, &path)
             .map_err(|error| damaged(format!("a link cannot be made: {error}")))?;
-        access.hand_over(&path)?;
+        access.chown(&path)?;
     }
     Ok(count)
 }

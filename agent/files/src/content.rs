@@ -6,7 +6,7 @@ use std::fs::{File, OpenOptions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use base64::Engine;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
@@ -15,8 +15,10 @@ use rustix::io::Errno;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::access::Access;
+use crate::directories::NewDirectories;
 use crate::error::{Error, Result};
-use crate::service::{Access, shown};
+use crate::paths::{real_path, shown};
 use crate::sudo;
 
 /// The largest file that is edited or searched, and the most text that `/v2` reads at once.
@@ -33,12 +35,6 @@ pub fn lock(path: &Path) -> ReentrantMutexGuard<'static, ()> {
     LOCKS[hasher.finish() as usize % LOCK_STRIPES].lock()
 }
 
-/// The path with its links resolved, as far as it exists.
-pub fn real_path(path: &Path) -> PathBuf {
-    let resolved = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-    path.ancestors().find_map(resolved).map_or_else(|| path.to_owned(), |real| real.components().collect())
-}
-
 /// Opens a regular file. Anything else is refused, since a pipe or a device could block or never end.
 pub fn open(path: &Path, options: &mut OpenOptions) -> Result<File> {
     match path.metadata() {
@@ -50,9 +46,10 @@ pub fn open(path: &Path, options: &mut OpenOptions) -> Result<File> {
 
 fn reader(access: &Access, path: &Path, limit: usize) -> Result<Box<dyn BufRead>> {
     match open(path, File::options().read(true)) {
-        Err(error) if access.sudo && error.is(ErrorKind::PermissionDenied) => {
-            Ok(Box::new(Cursor::new(sudo::read(access, path, limit)?)))
-        }
+        Err(error) if access.sudo && error.is(ErrorKind::PermissionDenied) => match access.as_root() {
+            Some(root) => root.enter(|| reader(&root, path, limit)),
+            None => Ok(Box::new(Cursor::new(sudo::read(access, path, limit)?))),
+        },
         opened => Ok(Box::new(BufReader::with_capacity(64 << 10, opened?))),
     }
 }
@@ -74,6 +71,16 @@ pub fn read_bytes(access: &Access, path: &Path, limit: usize) -> Result<Vec<u8>>
 pub struct LineRange {
     pub start: Option<usize>,
     pub end: Option<usize>,
+}
+
+impl LineRange {
+    /// A negative start is the first line, and a negative end is the end of the file.
+    pub fn signed(start: Option<i64>, end: Option<i64>) -> Self {
+        Self {
+            start: start.map(|line| line.try_into().unwrap_or(0)),
+            end: end.map(|line| line.try_into().unwrap_or(usize::MAX)),
+        }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -186,25 +193,28 @@ pub fn write(access: &Access, path: &Path, new: NewContent) -> Result<FileWritte
     Ok(FileWritten { file: shown(path), bytes_written: bytes.len() })
 }
 
-/// Creates the file and its parents if need be. A failure leaves what was there before.
+/// Creates the file and its parents if needed. A failure leaves what was there before.
 pub fn write_bytes(access: &Access, path: &Path, bytes: &[u8], append: bool) -> Result<()> {
     let _turn = lock(path);
-    match write_unprivileged(access, path, bytes, append) {
-        Err(error) if access.sudo && error.is(ErrorKind::PermissionDenied) => sudo::write(access, path, bytes, append),
+    match write_directly(access, path, bytes, append) {
+        Err(error) if access.sudo && error.is(ErrorKind::PermissionDenied) => match access.as_root() {
+            Some(root) => root.enter(|| write_directly(&root, path, bytes, append)),
+            None => sudo::write(access, path, bytes, append),
+        },
         written => written,
     }
 }
 
-fn write_unprivileged(access: &Access, path: &Path, bytes: &[u8], append: bool) -> Result<()> {
+fn write_directly(access: &Access, path: &Path, bytes: &[u8], append: bool) -> Result<()> {
     let is_new = !path.exists();
-    if is_new {
-        access.create_parents(path)?;
-    }
+    let parents = if is_new { access.create_parents(path)? } else { NewDirectories::default() };
     let mut file = open(path, File::options().write(true).append(append).create(is_new))?;
     if is_new {
         let created = real_path(path);
-        let filled = access.hand_over(&created).and_then(|()| file.write_all(bytes));
-        return Ok(filled.inspect_err(|_| drop(std::fs::remove_file(&created)))?);
+        let filled = access.chown(&created).and_then(|()| file.write_all(bytes));
+        filled.inspect_err(|_| drop(std::fs::remove_file(&created)))?;
+        parents.keep();
+        return Ok(());
     }
     if append {
         let old_size = file.metadata()?.len();
@@ -244,7 +254,7 @@ pub struct LinesFound {
 pub fn search(access: &Access, path: &Path, pattern: &str) -> Result<LinesFound> {
     let bad_pattern = |error| Error::bad_request(format!("invalid regex: {error}"));
     let pattern = fancy_regex::Regex::new(pattern).map_err(bad_pattern)?;
-    let text = crate::text::Text::decode(read_bytes(access, path, MAX_TEXT_BYTES)?)?;
+    let text = access.decode(read_bytes(access, path, MAX_TEXT_BYTES)?)?;
     let mut found = LinesFound { file: shown(path), matches: Vec::new(), line_numbers: Vec::new() };
     for (number, line) in text.body().lines().enumerate() {
         if pattern.is_match(line).map_err(bad_pattern)? {

@@ -1,58 +1,24 @@
 //! The editor that models are trained on: view, create, replace, insert and undo.
 
-use std::collections::VecDeque;
 use std::fmt::Write;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use parking_lot::Mutex;
 use rustix::io::Errno;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::access::Access;
 use crate::content::{self, MAX_TEXT_BYTES};
 use crate::error::{Error, Result};
 use crate::listing;
-use crate::service::{Access, shown};
+use crate::paths::shown;
 use crate::text::{Edited, ReplaceMode, Text};
 
 const MAX_OUTPUT_CHARS: usize = 16_000;
 /// Lines shown on each side of a change.
 const SNIPPET_CONTEXT: usize = 4;
 const DIRECTORY_DEPTH: usize = 2;
-/// Over all files. The oldest steps are forgotten first.
-const MAX_UNDO_STEPS: usize = 1000;
-const MAX_UNDO_BYTES: usize = 32 << 20;
-
-/// What files held before each edit, newest last.
-#[derive(Default)]
-pub struct History(Mutex<VecDeque<(PathBuf, Vec<u8>)>>);
-
-impl History {
-    fn push(&self, path: &Path, bytes: Vec<u8>) {
-        let path = content::real_path(path);
-        let mut steps = self.0.lock();
-        steps.push_back((path, bytes));
-        let mut total: usize = steps.iter().map(|(_, bytes)| bytes.len()).sum();
-        while (steps.len() > MAX_UNDO_STEPS || total > MAX_UNDO_BYTES)
-            && let Some((_, oldest)) = steps.pop_front()
-        {
-            total -= oldest.len();
-        }
-    }
-
-    fn pop(&self, path: &Path) -> Option<Vec<u8>> {
-        let path = content::real_path(path);
-        let mut steps = self.0.lock();
-        let newest = steps.iter().rposition(|(edited, _)| *edited == path)?;
-        steps.remove(newest).map(|(_, bytes)| bytes)
-    }
-
-    fn forget(&self, path: &Path) {
-        let path = content::real_path(path);
-        self.0.lock().retain(|(edited, _)| *edited != path);
-    }
-}
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct EditorResult {
@@ -161,13 +127,13 @@ fn edit(access: &Access, path: &Path, change: impl FnOnce(&Text) -> Result<Edite
 /// Restores what the file held before its last edit.
 pub fn undo(access: &Access, path: &Path) -> Result<EditorResult> {
     let _turn = content::lock(path);
-    let current = Text::decode(content::read_bytes(access, path, MAX_TEXT_BYTES)?).ok();
+    let current = access.decode(content::read_bytes(access, path, MAX_TEXT_BYTES)?).ok();
     let bytes = access.history.pop(path).ok_or(Error::NoHistory)?;
     if let Err(error) = content::write_bytes(access, path, &bytes, false) {
         access.history.push(path, bytes);
         return Err(error);
     }
-    let restored = Text::decode(bytes)?;
+    let restored = access.decode(bytes)?;
     let lines = numbered(&shown(path), &restored, 0..usize::MAX);
     let output = format!("Last edit to {} undone successfully. {lines}", path.display());
     Ok(EditorResult::change(path, output, current, restored))
@@ -191,7 +157,7 @@ pub fn replace_all(access: &Access, path: &Path, old: &str, new: &str) -> Result
 }
 
 fn load(access: &Access, path: &Path) -> Result<Text> {
-    Text::decode(content::read_bytes(access, path, MAX_TEXT_BYTES)?)
+    access.decode(content::read_bytes(access, path, MAX_TEXT_BYTES)?)
 }
 
 fn numbered(subject: &str, text: &Text, lines: Range<usize>) -> String {

@@ -87,11 +87,13 @@ impl Operation {
     }
 }
 
-/// An error with the operation and the path that it befell.
+/// An error, with the operation and the path that caused it.
 #[derive(Debug, thiserror::Error)]
 #[error("Failed to {}: {error}: '{}'", operation.phrase, path.display())]
 pub struct Failure {
     pub operation: Operation,
     pub path: PathBuf,
     pub error: Error,
+    /// How to get the permission that was denied.
+    pub remedy: Option<&'static str>,
 }

@@ -1,5 +1,5 @@
-//! Finding paths by pattern, with the rules of Python's `glob`: `*` stays within one name, `**` spans
-//! directories, and wildcards pass over names that start with a dot.
+//! Finding paths by pattern, with the rules of Python's `glob`: `*` stays within one name, `**` spans directories, and
+//! wildcards skip names that start with a dot.
 
 use std::ffi::OsStr;
 use std::fs::DirEntry;
@@ -10,9 +10,10 @@ use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::access::Access;
 use crate::error::{Error, Result};
 use crate::listing::{self, FileEntry, MAX_LIMIT, MAX_VISITED, Order, Ranking};
-use crate::service::{Access, shown};
+use crate::paths::shown;
 
 pub const DEFAULT_MAX_RESULTS: usize = 5000;
 
@@ -75,6 +76,20 @@ pub struct Options {
     pub limit: usize,
 }
 
+impl Options {
+    pub fn new(pattern: String) -> Self {
+        Self {
+            pattern,
+            exclude: Vec::new(),
+            include_hidden: false,
+            files_only: true,
+            include_metadata: true,
+            order: Order::by_path(),
+            limit: DEFAULT_MAX_RESULTS,
+        }
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct GlobMatches {
     pub path: String,
@@ -122,9 +137,7 @@ pub struct PathsFound {
 }
 
 pub fn find(access: &Access, path: &Path, pattern: String, limit: usize) -> Result<PathsFound> {
-    let (exclude, order) = (Vec::new(), Order::by_path());
-    let options =
-        Options { pattern, exclude, include_hidden: false, files_only: false, include_metadata: false, order, limit };
+    let options = Options { files_only: false, include_metadata: false, limit, ..Options::new(pattern) };
     let GlobMatches { path, files, truncated, unreadable_count, .. } = glob(access, path, options)?;
     Ok(PathsFound { path, files: files.into_iter().map(|entry| entry.path).collect(), truncated, unreadable_count })
 }
@@ -189,7 +202,7 @@ impl Search<'_> {
     }
 
     fn children(&mut self, directory: &Path) -> Result<Vec<DirEntry>> {
-        self.access.proceed()?;
+        self.access.check_cancelled()?;
         let children: Vec<DirEntry> = match directory.read_dir() {
             Ok(children) => children.flatten().take(MAX_VISITED.saturating_sub(self.visited)).collect(),
             Err(error) => {

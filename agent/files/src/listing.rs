@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::access::Access;
 use crate::error::Result;
-use crate::service::{Access, shown};
+use crate::paths::shown;
 
 /// The most entries that one listing or glob looks at.
 pub const MAX_VISITED: usize = 2_000_000;
@@ -210,7 +211,7 @@ pub fn list(access: &Access, path: &Path, options: &Options) -> Result<Listing> 
     let (mut visited, mut unreadable_count) = (0, 0);
     let mut pending: Vec<(PathBuf, usize)> = vec![(path.to_owned(), 1)];
     while let Some((directory, depth)) = pending.pop() {
-        access.proceed()?;
+        access.check_cancelled()?;
         let Ok(children) = directory.read_dir() else {
             unreadable_count += 1;
             continue;

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::access::Access;
 use crate::content;
+use crate::directories::NewDirectories;
 use crate::error::{Error, Result};
-use crate::service::Access;
 
 const MAX_LINKS: usize = 40;
 
@@ -26,7 +27,11 @@ fn plain(error: io::Error) -> Error {
     errnos.into_iter().find(|errno| errno.kind() == error.kind()).map_or(error.into(), Error::from)
 }
 
-pub struct StagedFile(NamedTempFile);
+/// Fields are dropped in order, so the file goes before the directories that hold it.
+pub struct StagedFile {
+    file: NamedTempFile,
+    parents: NewDirectories,
+}
 
 impl StagedFile {
     /// For content whose destination is not known yet.
@@ -42,51 +47,62 @@ impl StagedFile {
         if exists { staged.or_else(|_| Self::anywhere()) } else { staged }
     }
 
+    /// Like `beside`, and creates the directories above `destination`.
+    pub fn with_parents(access: &Access, destination: &Path) -> Result<Self> {
+        let parents = access.create_parents(destination)?;
+        Ok(Self { parents, ..Self::beside(destination)? })
+    }
+
     fn in_directory(directory: &Path) -> Result<Self> {
-        builder().permissions(Permissions::from_mode(0o666)).tempfile_in(directory).map(Self).map_err(plain)
+        let file = builder().permissions(Permissions::from_mode(0o666)).tempfile_in(directory).map_err(plain)?;
+        Ok(Self { file, parents: NewDirectories::default() })
     }
 
     pub fn writer(&self) -> io::Result<File> {
-        self.0.as_file().try_clone()
+        self.file.as_file().try_clone()
     }
 
     /// A file that is there keeps its mode, its owner and the links to it.
-    pub fn commit(mut self, access: &Access, destination: &Path) -> Result<()> {
-        let _turn = content::lock(destination);
-        let destination = link_target(destination)?;
-        let staged = self.0.as_file().metadata()?;
-        let existing = existing_file(&destination)?;
-        match &existing {
-            Some(old) if old.nlink() > 1 || (old.uid(), old.gid()) != (staged.uid(), staged.gid()) => {
-                return self.copy_into(&destination);
-            }
-            Some(old) => self.0.as_file().set_permissions(old.permissions())?,
-            None => access.hand_over(self.0.path())?,
-        }
-        let Err(refused) = self.0.persist(&destination) else { return Ok(()) };
-        self = Self(refused.file);
-        if existing.is_some() {
-            return self.copy_into(&destination);
-        }
-        if refused.error.kind() != ErrorKind::CrossesDevices {
-            return Err(refused.error.into());
-        }
-        let near = Self::beside(&destination)?;
-        self.0.rewind()?;
-        io::copy(self.0.as_file_mut(), &mut near.writer()?)?;
-        access.hand_over(near.0.path())?;
-        near.0.persist(&destination).map(drop).map_err(|refused| refused.error.into())
-    }
-
-    fn copy_into(self, destination: &Path) -> Result<()> {
-        let source = self.0.as_file();
-        let mut file = content::open(destination, File::options().write(true))?;
-        Ok(content::overwrite(&mut file, source, source.metadata()?.len())?)
+    pub fn commit(self, access: &Access, destination: &Path) -> Result<()> {
+        put_in_place(self.file, access, destination)?;
+        self.parents.keep();
+        Ok(())
     }
 }
 
+fn put_in_place(file: NamedTempFile, access: &Access, destination: &Path) -> Result<()> {
+    let _turn = content::lock(destination);
+    let destination = link_target(destination)?;
+    let staged = file.as_file().metadata()?;
+    let existing = existing_file(&destination)?;
+    match &existing {
+        Some(old) if old.nlink() > 1 || (old.uid(), old.gid()) != (staged.uid(), staged.gid()) => {
+            return copy_into(file.as_file(), &destination);
+        }
+        Some(old) => file.as_file().set_permissions(old.permissions())?,
+        None => access.chown(file.path())?,
+    }
+    let Err(mut refused) = file.persist(&destination) else { return Ok(()) };
+    if existing.is_some() {
+        return copy_into(refused.file.as_file(), &destination);
+    }
+    if refused.error.kind() != ErrorKind::CrossesDevices {
+        return Err(refused.error.into());
+    }
+    let near = StagedFile::beside(&destination)?;
+    refused.file.rewind()?;
+    io::copy(refused.file.as_file_mut(), &mut near.writer()?)?;
+    access.chown(near.file.path())?;
+    near.file.persist(&destination).map(drop).map_err(|refused| refused.error.into())
+}
+
+fn copy_into(source: &File, destination: &Path) -> Result<()> {
+    let mut file = content::open(destination, File::options().write(true))?;
+    Ok(content::overwrite(&mut file, source, source.metadata()?.len())?)
+}
+
 /// Where a write to `path` lands, even through a link to nothing.
-fn link_target(path: &Path) -> Result<PathBuf> {
+pub fn link_target(path: &Path) -> Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
         let Ok(target) = path.read_link() else { return Ok(path) };
@@ -112,14 +128,16 @@ fn existing_file(path: &Path) -> Result<Option<fs::Metadata>> {
 /// A place for a file or a tree, on the file system of its destination.
 pub struct StagedTree {
     holder: TempDir,
+    /// After `holder`, so that they are empty when they are dropped.
+    parents: NewDirectories,
     destination: PathBuf,
 }
 
 impl StagedTree {
     pub fn new(access: &Access, destination: &Path) -> Result<Self> {
-        access.create_parents(destination)?;
+        let parents = access.create_parents(destination)?;
         let near = destination.parent().filter(|_| !destination.is_dir()).unwrap_or(destination);
-        Ok(Self { holder: builder().tempdir_in(near).map_err(plain)?, destination: destination.to_owned() })
+        Ok(Self { holder: builder().tempdir_in(near).map_err(plain)?, parents, destination: destination.to_owned() })
     }
 
     /// Where to build it. Nothing is there at first.
@@ -128,7 +146,9 @@ impl StagedTree {
     }
 
     pub fn commit(self) -> Result<()> {
-        overlay(&self.path(), &self.destination)
+        overlay(&self.path(), &self.destination)?;
+        self.parents.keep();
+        Ok(())
     }
 }
 

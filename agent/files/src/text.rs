@@ -1,8 +1,9 @@
 //! Text as it was saved, and edits to it that keep its encoding, byte-order mark and line ends.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,8 +19,10 @@ enum Encoding {
     Utf16 {
         big_endian: bool,
     },
-    /// Some older encoding. It is shown as Latin-1, which gives back every byte.
-    Legacy,
+    /// An older encoding that the caller named.
+    Named(&'static encoding_rs::Encoding),
+    /// An older encoding that gives back every byte, though it may not be the file's own.
+    Guessed(&'static encoding_rs::Encoding),
 }
 
 /// Which occurrences to replace.
@@ -53,17 +56,34 @@ impl Text {
             Ok(text) => return Ok(Self { text, encoding: Encoding::Utf8 }),
             Err(error) => error.into_bytes(),
         };
-        if let (&[mark @ ([0xff, 0xfe] | [0xfe, 0xff]), ..], []) = bytes.as_chunks::<2>() {
-            let big_endian = mark[0] == 0xfe;
-            let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
-            if let Ok(text) = char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect() {
-                return Ok(Self { text, encoding: Encoding::Utf16 { big_endian } });
-            }
+        let guess = crate::encoding::guess(&bytes);
+        match Self::decode_exactly(&bytes, guess, Encoding::Guessed) {
+            Some(text @ Self { encoding: Encoding::Utf16 { .. }, .. }) => Some(text),
+            _ if bytes.contains(&0) => None,
+            // In this encoding every byte has a character of its own.
+            text => text.or_else(|| Self::decode_exactly(&bytes, WINDOWS_1252, Encoding::Guessed)),
         }
-        if bytes.contains(&0) {
-            return Err(Error::Decode("it is binary, not text".into()));
-        }
-        Ok(Self { text: bytes.into_iter().map(char::from).collect(), encoding: Encoding::Legacy })
+        .ok_or_else(|| Error::Decode("it is binary, not text".into()))
+    }
+
+    pub(crate) fn decode_as(bytes: &[u8], encoding: &'static encoding_rs::Encoding) -> Result<Self> {
+        let text = Self::decode_exactly(bytes, encoding, Encoding::Named);
+        text.ok_or_else(|| Error::Decode(format!("it is not {} text", encoding.name())))
+    }
+
+    /// `None` unless the text would be saved as the same bytes.
+    fn decode_exactly(
+        bytes: &[u8],
+        encoding: &'static encoding_rs::Encoding,
+        older: fn(&'static encoding_rs::Encoding) -> Encoding,
+    ) -> Option<Self> {
+        let text = encoding.decode_without_bom_handling_and_without_replacement(bytes)?.into_owned();
+        let encoding = match encoding {
+            _ if encoding == UTF_8 => Encoding::Utf8,
+            _ if encoding == UTF_16BE || encoding == UTF_16LE => Encoding::Utf16 { big_endian: encoding == UTF_16BE },
+            _ => older(encoding),
+        };
+        Some(Self { text, encoding }).filter(|text| text.encode() == bytes)
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -71,7 +91,7 @@ impl Text {
             Encoding::Utf8 => self.text.as_bytes().to_vec(),
             Encoding::Utf16 { big_endian: true } => self.text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             Encoding::Utf16 { big_endian: false } => self.text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Encoding::Legacy => self.text.chars().map(|character| character as u8).collect(),
+            Encoding::Named(encoding) | Encoding::Guessed(encoding) => encoding.encode(&self.text).0.into_owned(),
         }
     }
 
@@ -91,17 +111,17 @@ impl Text {
             return Err(Error::bad_request("old_str is empty"));
         }
         let places = self.find(old, mode);
-        if places.is_empty() && self.encoding == Encoding::Legacy && !old.is_ascii() {
-            return Err(Error::Decode("it is not UTF-8, so the bytes to look for are unknown outside ASCII".into()));
-        }
         if places.is_empty() {
-            return Err(Error::NoMatch);
+            return Err(match self.encoding {
+                Encoding::Guessed(guess) if !old.is_ascii() => unconfirmed(guess, "old_str may be in it unseen"),
+                _ => Error::NoMatch,
+            });
         }
         if places.len() > 1 && mode.is_none() {
             let lines = places.iter().take(MAX_LINES_NAMED).map(|place| count_breaks(&self.text[..place.start]) + 1);
             return Err(Error::Ambiguous(lines.collect()));
         }
-        self.check_encoding(new, &places)?;
+        self.check_encoding(old, new, &places)?;
 
         let is_about_line_ends = old != new && with_lf(old) == with_lf(new);
         let new_with_crlf = with_crlf(new);
@@ -139,7 +159,7 @@ impl Text {
         if line > count_breaks(body) + 1 {
             return Err(Error::bad_request(format!("insert_line is {line}, but it must be from 0 to {total}")));
         }
-        self.check_encoding(new, &[])?;
+        self.check_encoding("", new, &[])?;
         let above: usize = body.split_inclusive('\n').take(line).map(str::len).sum();
         let offset = self.text.len() - body.len() + above;
         let is_after_unended_line = above > 0 && !self.text[..offset].ends_with('\n');
@@ -171,23 +191,43 @@ impl Text {
         found.into_iter().map(|place| restore(place.start)..restore(place.end)).collect()
     }
 
-    /// An unknown encoding can take only ASCII and its own bytes, and an ASCII byte can end one of its characters.
-    fn check_encoding(&self, new: &str, places: &[Range<usize>]) -> Result<()> {
-        if self.encoding != Encoding::Legacy {
-            return Ok(());
+    /// A wrong guess must not spoil the file. So until the caller confirms the encoding, by naming it or by finding
+    /// text outside ASCII with it, an edit can write only ASCII and the characters that the file holds.
+    fn check_encoding(&self, old: &str, new: &str, places: &[Range<usize>]) -> Result<()> {
+        let (encoding, is_confirmed) = match self.encoding {
+            Encoding::Named(encoding) => (encoding, true),
+            Encoding::Guessed(encoding) => (encoding, !old.is_ascii() && !is_damaged_utf8(&self.encode())),
+            Encoding::Utf8 | Encoding::Utf16 { .. } => return Ok(()),
+        };
+        for character in new.chars().filter(|character| !character.is_ascii()).collect::<BTreeSet<_>>() {
+            let text = character.to_string();
+            if encoding.decode_without_bom_handling(&encoding.encode(&text).0).0 != text {
+                return Err(Error::Decode(format!("it is read as {}, which has no '{character}'", encoding.name())));
+            }
+            if !is_confirmed && !self.text.contains(character) {
+                return Err(unconfirmed(encoding, &format!("the bytes to write for '{character}' are not certain")));
+            }
         }
-        if let Some(foreign) = new.chars().find(|character| !character.is_ascii() && !self.text.contains(*character)) {
-            return Err(Error::Decode(format!("it is not UTF-8, so the bytes to write for '{foreign}' are unknown")));
-        }
+        // In some encodings an ASCII byte can end a character.
         let may_split_a_character = |place: &Range<usize>| {
             self.text[..place.start].ends_with(|before: char| !before.is_ascii())
                 && self.text[place.start..].starts_with(|first| ('@'..='~').contains(&first))
         };
-        if places.iter().any(may_split_a_character) {
-            return Err(Error::Decode("it is not UTF-8, and the match may start inside a character".into()));
+        if !is_confirmed && encoding.is_single_byte() && places.iter().any(may_split_a_character) {
+            return Err(unconfirmed(encoding, "the match may start inside a character"));
         }
         Ok(())
     }
+}
+
+/// No older encoding is right for such a file, even if the caller repeats what it was shown.
+fn is_damaged_utf8(bytes: &[u8]) -> bool {
+    let invalid: usize = bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    2 * invalid < bytes.iter().filter(|byte| !byte.is_ascii()).count()
+}
+
+fn unconfirmed(guess: &'static encoding_rs::Encoding, doubt: &str) -> Error {
+    Error::Decode(format!("it is not UTF-8 but perhaps {}, so {doubt}; give the editor its `encoding`", guess.name()))
 }
 
 /// Tells how lines end at rising offsets, in one pass over the text.

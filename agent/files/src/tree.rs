@@ -9,9 +9,10 @@ use rustix::io::Errno;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::content::real_path;
+use crate::access::Access;
+use crate::directories::NewDirectories;
 use crate::error::{Error, Result};
-use crate::service::{self, Access, shown};
+use crate::paths::{real_path, resolve, shown};
 use crate::staging::{self, StagedTree};
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,13 +30,12 @@ pub struct DirectoryMade {
 }
 
 pub fn mkdir(access: &Access, path: &Path, request: MkdirRequest) -> Result<DirectoryMade> {
-    if request.parents {
-        access.create_parents(path)?;
-    }
+    let parents = if request.parents { access.create_parents(path)? } else { NewDirectories::default() };
     let created = match access.create_dir(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists && request.parents && path.is_dir() => false,
         made => made.map(|()| true)?,
     };
+    parents.keep();
     Ok(DirectoryMade { path: shown(path), created })
 }
 
@@ -76,7 +76,7 @@ fn copy_staged(access: &Access, source: &Path, destination: &Path, copied: &mut 
 }
 
 fn copy_entry(access: &Access, source: &Path, destination: &Path, copied: &mut Copied) -> Result<()> {
-    access.proceed()?;
+    access.check_cancelled()?;
     let found = source.symlink_metadata()?;
     if found.is_dir() {
         fs::create_dir(destination)?;
@@ -96,7 +96,7 @@ fn copy_entry(access: &Access, source: &Path, destination: &Path, copied: &mut C
         // Sockets, pipes and devices have no content.
         return Ok(());
     }
-    Ok(access.hand_over(destination)?)
+    Ok(access.chown(destination)?)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -116,7 +116,7 @@ pub fn rename(access: &Access, source: &Path, request: TransferRequest) -> Resul
     if entry.starts_with(real_path(&destination)) {
         return Err(Error::InvalidTarget("the source is inside the destination".into()));
     }
-    access.create_parents(&destination)?;
+    let parents = access.create_parents(&destination)?;
     match staging::overlay(&entry, &destination) {
         Err(error) if error.is(ErrorKind::CrossesDevices) => {
             rustix::fs::access(entry.parent().unwrap_or(&entry), rustix::fs::Access::WRITE_OK)?;
@@ -125,11 +125,12 @@ pub fn rename(access: &Access, source: &Path, request: TransferRequest) -> Resul
         }
         moved => moved?,
     }
+    parents.keep();
     Ok(Moved { source: shown(source), destination: shown(destination) })
 }
 
 fn destination_for(access: &Access, source: &Path, request: &TransferRequest) -> Result<PathBuf> {
-    let destination: PathBuf = service::resolve(&access.context, &request.destination)?.components().collect();
+    let destination: PathBuf = resolve(&access.context, &request.destination)?.components().collect();
     if !request.overwrite && destination.symlink_metadata().is_ok() {
         return Err(Errno::EXIST.into());
     }

@@ -13,13 +13,13 @@ use serde_json::json;
 
 use crate::application::Application;
 use crate::jupyterlab::{self, KernelWatch};
-use crate::vscode;
+use crate::{overview, vscode};
 
 const VSCODE_PATH: &str = "/code-server";
 const PAGE_PATH: &str = "/index.html";
 
 #[derive(RustEmbed)]
-#[folder = "web/static"]
+#[folder = "web/home"]
 struct PageFiles;
 
 pub fn register(registry: &mut Registry) {
@@ -43,6 +43,7 @@ pub fn register(registry: &mut Registry) {
         registry.api(()).get(path, page).unlisted();
     }
     registry.assets::<PageFiles>("/static/home");
+    overview::register(registry);
 }
 
 /// `name` is its word in `prestart`, and its key in `/v1/capabilities`.
@@ -55,7 +56,7 @@ fn add_lifecycle(registry: &mut Registry, name: &'static str, application: &Arc<
     });
     registry.on_bound(move || {
         let application = bound.clone();
-        async move { application.meet_tenant().await }
+        async move { application.restart_for_tenant().await }
     });
 }
 
@@ -63,7 +64,27 @@ async fn page(caller: Caller, request: Request) -> Response {
     to_own_host(&caller, &request).unwrap_or_else(|| assets::page(include_str!("../web/index.html")))
 }
 
-async fn relay_vscode(vscode: State<Arc<Application>>, caller: Caller, request: Request) -> Result<Response, ApiError> {
+async fn relay_vscode(State(vscode): State<Arc<Application>>, caller: Caller, request: Request) -> Response {
+    explain(assets::opens_page(&request), to_vscode(&vscode, caller, request).await).await
+}
+
+async fn relay_jupyter(
+    State((jupyter, watch)): State<(Arc<Application>, Arc<KernelWatch>)>,
+    caller: Caller,
+    request: Request,
+) -> Response {
+    explain(assets::opens_page(&request), to_jupyter(&jupyter, &watch, caller, request).await).await
+}
+
+/// A person gets our own errors as a page. The application's answers pass unchanged.
+async fn explain(wants_page: bool, answer: Result<Response, ApiError>) -> Response {
+    match answer {
+        Err(error) if wants_page => assets::error_as_page(error.into_response()).await,
+        answer => answer.into_response(),
+    }
+}
+
+async fn to_vscode(vscode: &Application, caller: Caller, request: Request) -> Result<Response, ApiError> {
     vscode.check_installed()?;
     if let Some(redirect) = to_own_host(&caller, &request) {
         return Ok(redirect);
@@ -76,8 +97,9 @@ async fn relay_vscode(vscode: State<Arc<Application>>, caller: Caller, request: 
     relay(request, &caller, &vscode.ensure().await?.0, &path).await
 }
 
-async fn relay_jupyter(
-    State((jupyter, watch)): State<(Arc<Application>, Arc<KernelWatch>)>,
+async fn to_jupyter(
+    jupyter: &Application,
+    watch: &KernelWatch,
     caller: Caller,
     request: Request,
 ) -> Result<Response, ApiError> {
@@ -89,7 +111,7 @@ async fn relay_jupyter(
         return Ok(redirect);
     }
     let (upstream, running) = jupyter.ensure().await?;
-    watch.cover(&jupyter.context, &upstream, &running);
+    watch.note_request(&jupyter.context, &upstream, &running);
     relay(request, &caller, &upstream, &path).await
 }
 

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// What tells one application from another.
+/// The settings that differ between applications.
 pub struct Kind {
     pub name: &'static str,
     pub program: &'static str,
@@ -77,15 +77,15 @@ impl Application {
         self.kind.find(&self.context).map(drop)
     }
 
-    /// Starts it if need be.
+    /// Starts it if needed.
     pub async fn ensure(&self) -> Result<(Upstream, Running), HelperError> {
         let socket = self.kind.socket(&self.context)?;
-        self.stop_if_unfit(&socket).await;
+        self.stop_if_stale(&socket).await;
         Ok((Upstream::Socket(socket), self.helper.ensure().await?))
     }
 
     /// Restarts, ahead of its first use, a copy that was started in a warm pod.
-    pub async fn meet_tenant(&self) {
+    pub async fn restart_for_tenant(&self) {
         if self.started_early.load(Ordering::Relaxed) {
             let _ = self.ensure().await;
         }
@@ -100,7 +100,7 @@ impl Application {
         }
     }
 
-    async fn stop_if_unfit(&self, socket: &Path) {
+    async fn stop_if_stale(&self, socket: &Path) {
         let _checking = self.checking.lock().await;
         // Its terminals and kernels inherit its variables, and nothing can change those of a running program.
         let lacks_variables = self.context.is_bound()

@@ -2,15 +2,16 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
+use parking_lot::Mutex;
 use sandyard_core::helper::Running;
 use sandyard_core::proxy::{self, Upstream};
-use sandyard_core::{Command, Context, extract};
-use serde_json::json;
+use sandyard_core::{ActivityGuard, Command, Context, extract};
+use serde_json::{Value, json};
 
 use crate::application::Kind;
 
@@ -56,30 +57,45 @@ fn turn_off_announcements(context: &Context, command: &mut Command, directory: &
 }
 
 /// An open page counts as activity by itself. This covers a cell that runs on after the page was closed.
+///
+/// Any request may start a cell, so each keeps the sandbox awake until a later check finds no kernel in use.
 #[derive(Default)]
-pub struct KernelWatch {
+pub struct KernelWatch(Mutex<Watched>);
+
+#[derive(Default)]
+struct Watched {
     /// One more than the latest run that is watched.
-    next_run: AtomicU64,
+    next_run: u64,
+    /// Set by a request, and taken by the next check. It ends with the watch.
+    unchecked: Weak<Mutex<Option<ActivityGuard>>>,
 }
 
 impl KernelWatch {
-    pub fn cover(&self, context: &Context, upstream: &Upstream, running: &Running) {
-        if self.next_run.fetch_max(running.generation + 1, Ordering::Relaxed) <= running.generation {
-            tokio::spawn(watch(context.clone(), upstream.clone(), running.clone()));
+    pub fn note_request(&self, context: &Context, upstream: &Upstream, running: &Running) {
+        let mut latest = self.0.lock();
+        if running.generation >= latest.next_run {
+            let unchecked = Arc::default();
+            *latest = Watched { next_run: running.generation + 1, unchecked: Arc::downgrade(&unchecked) };
+            tokio::spawn(watch(context.clone(), upstream.clone(), running.clone(), unchecked));
+        }
+        if let Some(unchecked) = latest.unchecked.upgrade() {
+            *unchecked.lock() = Some(context.busy());
         }
     }
 }
 
-async fn watch(context: Context, upstream: Upstream, running: Running) {
+async fn watch(context: Context, upstream: Upstream, running: Running, unchecked: Arc<Mutex<Option<ActivityGuard>>>) {
     let mut _busy = None;
     while tokio::time::timeout(KERNEL_CHECK, running.ended()).await.is_err() {
-        let answer = tokio::time::timeout(KERNEL_CHECK * 10, has_busy_kernel(&upstream)).await;
+        let _until_checked = unchecked.lock().take();
+        let answer = tokio::time::timeout(KERNEL_CHECK * 10, has_kernel_in_use(&upstream)).await;
         _busy = matches!(answer, Ok(Some(true))).then(|| context.busy());
     }
 }
 
-async fn has_busy_kernel(upstream: &Upstream) -> Option<bool> {
+async fn has_kernel_in_use(upstream: &Upstream) -> Option<bool> {
     let answer = proxy::forward(Request::new(Body::empty()), upstream, &format!("{PATH}/api/kernels")).await.ok()?;
     let kernels = extract::read_json(answer.into_body()).await.ok()?;
-    Some(kernels.as_array()?.iter().any(|kernel| kernel["execution_state"] == "busy"))
+    let is_in_use = |kernel: &Value| kernel["execution_state"] == "busy" || kernel["connections"].as_u64() > Some(0);
+    Some(kernels.as_array()?.iter().any(is_in_use))
 }

@@ -26,7 +26,8 @@ const FIRST_SETTINGS: &str = r#"{
 "#;
 
 fn configure(context: &Context, command: &mut Command, socket: &Path) -> io::Result<()> {
-    let user = context.data_home().join("code-server/User");
+    let data = context.data_home().join("code-server");
+    let user = data.join("User");
     std::fs::create_dir_all(&user)?;
     match std::fs::File::create_new(user.join("settings.json")) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
@@ -37,6 +38,9 @@ fn configure(context: &Context, command: &mut Command, socket: &Path) -> io::Res
     std::fs::write(&config, "auth: none\n")?;
     command.arg("--config").arg(config).arg("--socket").arg(socket).args(["--auth", "none"]);
     command.args(["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]);
-    command.args(["--disable-getting-started-override", "--ignore-last-opened"]).arg(context.workspace());
+    // conda-forge's launcher would name a folder that only root can write to, and splits its arguments at spaces.
+    // So the workspace is given as the working directory.
+    command.arg("--extensions-dir").arg(data.join("extensions"));
+    command.args(["--disable-getting-started-override", "--ignore-last-opened", "."]);
     Ok(())
 }

@@ -1,10 +1,9 @@
-//! The relay to Chromium's DevTools server, and the viewer page that uses it.
+//! The relay to Chromium's DevTools server.
 
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderValue, header};
 use axum::response::Response;
-use rust_embed::RustEmbed;
 use sandyard_core::proxy::{self, Upstream};
 use sandyard_core::{ApiError, Caller, Registry, Scope, extract};
 use serde_json::Value;
@@ -14,13 +13,7 @@ use super::{App, State};
 
 const MAX_DISCOVERY_BYTES: usize = 16 << 20;
 
-#[derive(RustEmbed)]
-#[folder = "web"]
-struct Viewer;
-
 pub fn register(registry: &mut Registry, browser: &App) {
-    registry.page("/browser-ui", include_str!("../../web/index.html"));
-    registry.assets::<Viewer>("/static/browser-ui");
     let mut api = registry.api(browser.clone());
     for path in ["/cdp/{*rest}", "/json", "/json/{*rest}"] {
         api.any(path, relay);
@@ -34,10 +27,13 @@ pub fn socket_link(caller: &Caller, local: &str) -> String {
 }
 
 async fn relay(browser: State, caller: Caller, mut request: Request) -> Result<Response, ApiError> {
-    let endpoint = Url::parse(&browser.session().await?.endpoint).map_err(ApiError::internal)?;
+    let session = browser.session().await?;
+    // Clients expect to find a page.
+    session.active_tab().await?;
+    let endpoint = Url::parse(&session.endpoint).map_err(ApiError::internal)?;
     let asked = request.uri().path();
     let path = match asked.strip_prefix("/cdp").unwrap_or(asked).trim_end_matches('/') {
-        // The id changes with each start. Passing over it keeps an address good across restarts.
+        // The id changes with each start. Ignoring it keeps an address valid across restarts.
         path if path.starts_with("/devtools/browser") => endpoint.path().to_owned(),
         path => path.to_owned(),
     };

@@ -20,7 +20,7 @@ use crate::recording::Phase;
 use crate::{Error, Result, launch};
 
 /// `info` leaves the page's size out rather than wait for a busy page.
-const VIEWPORT_PATIENCE: Duration = Duration::from_secs(2);
+const VIEWPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn register(registry: &mut Registry, browser: &App) {
     let with_browser = || {
@@ -34,11 +34,17 @@ pub fn register(registry: &mut Registry, browser: &App) {
     let next = with_browser();
     registry.on_setup(move || apply_settings(next()));
     let next = with_browser();
+    registry.on_bound(move || {
+        tokio::spawn(follow_egress(next()));
+        std::future::ready(())
+    });
+    let next = with_browser();
     registry.context().shared(LocalProxy::default).on_start(move || apply_settings(next()));
     let next = with_browser();
     registry.on_shutdown(move || close(next()));
     let next = with_browser();
     browser.desktop.provide_browser(move |arguments| open(next(), arguments));
+    crate::readiness::register(browser);
 
     let mut api = registry.api(browser.clone());
     for version in VERSIONS {
@@ -65,6 +71,17 @@ pub fn register(registry: &mut Registry, browser: &App) {
 
 async fn start(browser: App) -> Result<()> {
     browser.session().await.map(drop)
+}
+
+async fn follow_egress(browser: App) {
+    let (mut bindings, mut applied) = (browser.context.binding(), launch::Egress::read(&browser.context));
+    while bindings.changed().await.is_ok() {
+        let wanted = launch::Egress::read(&browser.context);
+        if wanted != applied {
+            applied = wanted;
+            apply_settings(browser.clone()).await;
+        }
+    }
 }
 
 async fn apply_settings(browser: App) {
@@ -132,7 +149,7 @@ async fn info(browser: &App, caller: &Caller) -> Result<BrowserInfo> {
         vnc_url: caller.link(Scope::Desktop, "/vnc/index.html"),
         cdp_ui_url: caller.link(Scope::Cdp, "/browser-ui"),
         viewport: Size { width: screen.width, height: screen.height },
-        page_viewport: session.active_tab().await?.viewport(VIEWPORT_PATIENCE).await,
+        page_viewport: session.active_tab().await?.viewport(VIEWPORT_TIMEOUT).await,
     })
 }
 
@@ -144,7 +161,7 @@ async fn get_info(browser: State, caller: Caller) -> ApiResult<BrowserInfo> {
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "BrowserRestartMode")]
 enum Mode {
-    /// Only the agent's connection is made anew.
+    /// Only the agent's connection is reopened.
     Soft,
     #[default]
     Hard,

@@ -1,4 +1,4 @@
-//! The adapters: `/v1/browser`, `/v2/browser`, the CDP relay and the MCP tools.
+//! The adapters: `/v1/browser`, `/v2/browser`, the CDP relay, the viewer and the MCP tools.
 
 mod cookies;
 mod devtools;
@@ -10,6 +10,7 @@ mod page_waits;
 mod tabs;
 mod tools;
 mod v2;
+mod viewer;
 
 use std::sync::Arc;
 
@@ -33,6 +34,7 @@ pub fn register(registry: &mut Registry) {
     let browser = Arc::new(Browser::new(registry.context()));
     lifecycle::register(registry, &browser);
     devtools::register(registry, &browser);
+    viewer::register(registry, &browser);
     let api = &mut registry.api(browser.clone());
     page_input::register(api);
     page_reading::register(api);
@@ -47,13 +49,14 @@ pub fn register(registry: &mut Registry) {
 /// The statuses of `/v2`.
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        match error {
-            Error::Helper(error) => error.into(),
-            Error::Invalid(_) | Error::Script(_) | Error::File { .. } => Self::bad_request(error),
-            Error::NotFound(_) | Error::Closed => Self::not_found(error),
-            Error::Limit(_) => Self::too_many(error),
-            _ => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
-        }
+        let status = match error {
+            Error::Helper(error) => return error.into(),
+            Error::Invalid(_) | Error::Script(_) | Error::File { .. } => StatusCode::BAD_REQUEST,
+            Error::NotFound(_) | Error::Closed => StatusCode::NOT_FOUND,
+            Error::Limit(_) => StatusCode::TOO_MANY_REQUESTS,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, &error).code(error.code())
     }
 }
 
@@ -61,7 +64,7 @@ impl From<Error> for ApiError {
 fn v1_error(error: Error) -> ApiError {
     match error {
         Error::Helper(error) => error.into(),
-        _ => ApiError::new(StatusCode::OK, error),
+        _ => ApiError::from(error).status(StatusCode::OK),
     }
 }
 
@@ -80,7 +83,7 @@ async fn on_tab<T>(browser: &App, id: Option<&str>, work: impl AsyncFnOnce(&Tab)
     let (known, popups) = (session.tabs(), tab.state.borrow().popups);
     let value = work(&tab).await?;
     let has_asked_for_tab = tab.state.borrow().popups > popups;
-    let opened = session.newcomer(&known, has_asked_for_tab).await;
+    let opened = session.wait_for_new_tab(&known, has_asked_for_tab).await;
     let opened = opened.map(|index| format!("A new tab opened at index {index} and is now the active one."));
     let notice = tab.take_dialog_notice().into_iter().chain(opened).reduce(|first, second| format!("{first} {second}"));
     Ok(Outcome { value, notice })

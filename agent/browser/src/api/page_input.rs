@@ -144,8 +144,8 @@ struct PageFill {
 
 async fn fill(browser: State, Json(body): Json<PageFill>) -> ApiResult<()> {
     on_page(&browser, async |tab| {
-        let (target, patience) = locate(body.selector, body.index, body.timeout)?;
-        tab.fill(&target, &body.text, true, patience).await
+        let (target, timeout) = locate(body.selector, body.index, body.timeout)?;
+        tab.fill(&target, &body.text, true, timeout).await
     })
     .await
 }
@@ -173,10 +173,10 @@ async fn fill_form(browser: State, Json(body): Json<PageFillForm>) -> ApiResult<
         }
         let read = |item: PageFormField| Ok((locate(item.selector, item.index, body.timeout)?, item.value));
         let fields = body.items.into_iter().map(read).collect::<Result<Vec<_>>>()?;
-        for (filled, ((target, patience), value)) in fields.into_iter().enumerate() {
+        for (filled, ((target, timeout), value)) in fields.into_iter().enumerate() {
             let failed =
                 |error| Error::invalid(format!("item {filled} failed, after those before it were filled in: {error}"));
-            tab.set_field(&target, &value, patience).await.map_err(failed)?;
+            tab.set_field(&target, &value, timeout).await.map_err(failed)?;
         }
         Ok(())
     })
@@ -228,8 +228,8 @@ struct PageSelectOption {
 
 async fn select_option(browser: State, Json(body): Json<PageSelectOption>) -> ApiResult<()> {
     on_page(&browser, async |tab| {
-        let (target, patience) = locate(Some(body.selector), None, body.timeout)?;
-        tab.select_option(&target, &OptionChoice { value: body.value, label: body.label, index: body.index }, patience)
+        let (target, timeout) = locate(Some(body.selector), None, body.timeout)?;
+        tab.select_option(&target, &OptionChoice { value: body.value, label: body.label, index: body.index }, timeout)
             .await
     })
     .await
@@ -237,8 +237,8 @@ async fn select_option(browser: State, Json(body): Json<PageSelectOption>) -> Ap
 
 async fn check<const CHECKED: bool>(browser: State, Json(body): Json<PageElement>) -> ApiResult<()> {
     on_page(&browser, async |tab| {
-        let (target, patience) = locate(body.selector, body.index, body.timeout)?;
-        tab.set_checked(&target, CHECKED, patience).await
+        let (target, timeout) = locate(body.selector, body.index, body.timeout)?;
+        tab.set_checked(&target, CHECKED, timeout).await
     })
     .await
 }
@@ -254,8 +254,8 @@ struct PageUpload {
 
 async fn upload_file(browser: State, Json(body): Json<PageUpload>) -> ApiResult<()> {
     on_page(&browser, async |tab| {
-        let (target, patience) = locate(Some(body.selector), None, body.timeout)?;
-        tab.upload(&target, &browser.paths(&body.files)?, patience).await
+        let (target, timeout) = locate(Some(body.selector), None, body.timeout)?;
+        tab.upload(&target, &browser.paths(&body.files)?, timeout).await
     })
     .await
 }
@@ -302,8 +302,8 @@ async fn scroll_to(browser: State, Json(body): Json<PagePosition>) -> ApiResult<
 
 async fn scroll_to_element(browser: State, Json(body): Json<PageElement>) -> ApiResult<()> {
     on_page(&browser, async |tab| {
-        let (target, patience) = locate(body.selector, body.index, body.timeout)?;
-        tab.scroll_to_element(&target, patience).await
+        let (target, timeout) = locate(body.selector, body.index, body.timeout)?;
+        tab.scroll_to_element(&target, timeout).await
     })
     .await
 }

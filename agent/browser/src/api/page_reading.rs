@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{Api, Exported, State, on_page, v1};
 use crate::console::ConsoleMessage;
-use crate::page::{self, Article, Evaluation, Format, ListedElement, Match, Shot};
+use crate::page::{self, Article, Evaluation, Format, ListedElement, Match, ScreenshotOptions};
 use crate::recording::{self, Phase, Recording};
 use crate::tab::CALL_TIMEOUT;
 use crate::{Error, files};
@@ -23,7 +23,7 @@ const DEFAULT_RECORDING: Duration = Duration::from_secs(10);
 pub fn register(api: &mut Api) {
     api.get("/v1/browser/page/text", text).summary("The page's visible text");
     api.get("/v1/browser/page/html", html).summary("The page's HTML");
-    api.get("/v1/browser/page/markdown", markdown).summary("The page's main content as Markdown");
+    api.get("/v1/browser/page/markdown", markdown).summary("The page's visible content as Markdown");
     api.get("/v1/browser/page/elements", elements).summary("Number the elements that can be clicked or filled in");
     api.post("/v1/browser/page/find_text", find_text).summary("Find text on the page");
     api.post("/v1/browser/page/evaluate", evaluate).summary("Run JavaScript in the page");
@@ -130,7 +130,11 @@ struct PageScreenshot {
 /// A failure has an error status in both versions, since a client takes any 200 for the image.
 async fn screenshot(browser: State, Query(query): Query<PageScreenshot>) -> Result<Response, ApiError> {
     let PageScreenshot { full_page, format, quality } = query;
-    let image = browser.tab(None).await?.screenshot(Shot { full_page, format, quality, ..Shot::default() }).await?;
+    let image = browser
+        .tab(None)
+        .await?
+        .screenshot(ScreenshotOptions { full_page, format, quality, ..ScreenshotOptions::default() })
+        .await?;
     let image = BASE64_STANDARD.decode(image).map_err(|error| ApiError::new(StatusCode::BAD_GATEWAY, error))?;
     let png_side =
         |at: usize| Some(u32::from_be_bytes(*image.get(at..)?.first_chunk()?)).filter(|_| format == Format::Png);
@@ -193,7 +197,7 @@ async fn record(browser: State, Json(body): Json<PageRecord>) -> ApiResult<Recor
         let options =
             recording::Options { path, duration, fps: body.fps.unwrap_or(15), quality: body.quality.unwrap_or(80) };
         let started = recorder.start(&browser.context, browser.tab(None).await?, options).await?;
-        if body.action == PageRecordAction::Once { recorder.reach(Phase::Stopped).await } else { Ok(started) }
+        if body.action == PageRecordAction::Once { recorder.wait_for_phase(Phase::Stopped).await } else { Ok(started) }
     })
     .await
 }

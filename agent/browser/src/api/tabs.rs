@@ -52,7 +52,7 @@ pub async fn open(browser: &App, url: Option<&str>) -> Result<(TabInfo, Option<E
 
 async fn create_v1(browser: State, Json(body): Json<NewTab>) -> ApiResult<TabInfo> {
     Ok(match open(&browser, body.url.as_deref()).await.map_err(super::v1_error)? {
-        (tab, Some(failure)) => Reply::failed(failure, Some(tab)),
+        (tab, Some(failure)) => Reply::failed(failure.code(), failure, Some(tab)),
         (tab, None) => Reply::ok(tab),
     })
 }

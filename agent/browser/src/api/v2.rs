@@ -124,8 +124,8 @@ impl BrowserElement {
 }
 
 async fn click(browser: State, Json(element): Json<BrowserElement>) -> ApiResult<()> {
-    let (target, patience) = element.locate()?;
-    Ok(run(&browser, &element.tab_id, async |tab| tab.click(&target, Button::Left, 1, patience).await)
+    let (target, timeout) = element.locate()?;
+    Ok(run(&browser, &element.tab_id, async |tab| tab.click(&target, Button::Left, 1, timeout).await)
         .await?
         .message("Clicked"))
 }
@@ -139,8 +139,8 @@ struct BrowserFill {
 }
 
 async fn fill(browser: State, Json(BrowserFill { element, value }): Json<BrowserFill>) -> ApiResult<()> {
-    let (target, patience) = element.locate()?;
-    Ok(run(&browser, &element.tab_id, async |tab| tab.set_field(&target, &value.into(), patience).await)
+    let (target, timeout) = element.locate()?;
+    Ok(run(&browser, &element.tab_id, async |tab| tab.set_field(&target, &value.into(), timeout).await)
         .await?
         .message("Filled"))
 }
@@ -154,8 +154,8 @@ struct BrowserUpload {
 }
 
 async fn upload(browser: State, Json(BrowserUpload { element, paths }): Json<BrowserUpload>) -> ApiResult<()> {
-    let ((target, patience), paths) = (element.locate()?, browser.paths(&paths)?);
-    Ok(run(&browser, &element.tab_id, async |tab| tab.upload(&target, &paths, patience).await)
+    let ((target, timeout), paths) = (element.locate()?, browser.paths(&paths)?);
+    Ok(run(&browser, &element.tab_id, async |tab| tab.upload(&target, &paths, timeout).await)
         .await?
         .message("Uploaded"))
 }
@@ -182,7 +182,9 @@ async fn cdp(browser: State, Json(body): Json<BrowserCommand>) -> ApiResult<Valu
     let what = format!("waiting for the answer to {}", body.method);
     if body.browser {
         let session = browser.session().await?;
-        return Ok(Reply::ok(crate::session::within(limit, &what, session.channel.call(&body.method, params)).await?));
+        return Ok(Reply::ok(
+            crate::session::with_timeout(limit, &what, session.channel.call(&body.method, params)).await?,
+        ));
     }
     run(&browser, &body.tab_id, async |tab| {
         let call = async { tab.channel.call(&body.method, params).await };

@@ -6,6 +6,8 @@ pub const FLAGS: &[&str] = &[
     "--test-type",
     // A page's frames then share its process, which saves memory and lets one session see them all.
     "--disable-site-isolation-trials",
+    // It outlives its last window, and so do its logins and its clients' connections.
+    "--keep-alive-for-test",
     "--start-maximized",
     "--no-first-run",
     "--no-default-browser-check",
@@ -25,7 +27,7 @@ pub const FLAGS: &[&str] = &[
     "--force-color-profile=srgb",
     "--password-store=basic",
     "--disk-cache-size=134217728",
-    // No calls of its own.
+    // No background network traffic.
     "--disable-background-networking",
     "--disable-breakpad",
     "--disable-client-side-phishing-detection",
@@ -45,7 +47,7 @@ pub const FLAGS: &[&str] = &[
 ];
 
 pub const DISABLED_FEATURES: &[&str] = &[
-    // Calls of its own.
+    // Background network traffic.
     "AimEnabled",
     "AimServerEligibilityEnabled",
     "AutofillServerCommunication",
@@ -55,6 +57,8 @@ pub const DISABLED_FEATURES: &[&str] = &[
     "OptimizationHints",
     "PreconnectToSearch",
     "Translate",
+    // Losing the logins with the last window.
+    "DestroyProfileOnBrowserClose",
     // More processes.
     "IsolateSandboxedIframes",
     "OriginKeyedProcessesByDefault",
@@ -63,6 +67,8 @@ pub const DISABLED_FEATURES: &[&str] = &[
     "WebUIOmniboxAimPopup",
     "WebUIOmniboxFullPopup",
     "WebUIOmniboxPopup",
+    // Input that is lost because it comes before a new page's first frame.
+    "DropInputEventsWhilePaintHolding",
     // A page other than the one asked for.
     "HttpsFirstBalancedModeAutoEnable",
     "HttpsUpgrades",

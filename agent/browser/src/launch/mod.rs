@@ -1,6 +1,7 @@
 //! How Chromium is started: its program, profile, policies and flags.
 
 mod flags;
+pub mod profile;
 
 use std::fs;
 use std::io;
@@ -48,6 +49,28 @@ pub struct Settings {
     extra_arguments: Option<String>,
     proxy_port: Option<u16>,
     policies: Map<String, Value>,
+    egress: Egress,
+}
+
+/// What egress by name asks of the browser.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Egress {
+    /// Allowed hosts then resolve to loopback addresses, which Chromium would keep other pages from reaching.
+    is_by_name: bool,
+    /// The certificates to trust, and the hash of the gateway's key for an image in which no policy can be set.
+    authorities: Vec<String>,
+    key_hash: Option<String>,
+}
+
+impl Egress {
+    pub fn read(context: &Context) -> Self {
+        let binding = context.binding().borrow().clone();
+        binding.as_ref().and_then(|binding| binding.egress.as_ref()).map_or_else(Self::default, |egress| Self {
+            is_by_name: !egress.hosts.is_empty(),
+            authorities: egress.authorities.clone(),
+            key_hash: egress.authority_key_hash(),
+        })
+    }
 }
 
 impl Settings {
@@ -74,6 +97,7 @@ impl Settings {
             time_zone: context.env("TZ"),
             extra_arguments: context.env("BROWSER_EXTRA_ARGS"),
             proxy_port: proxy_port(context),
+            egress: Egress::read(context),
             policies: policies
                 .into_iter()
                 .filter(|(_, value)| is_set(value))
@@ -82,19 +106,27 @@ impl Settings {
         }
     }
 
+    pub fn allows_file_pickers(&self) -> bool {
+        self.policies.get("AllowFileSelectionDialogs") != Some(&Value::Bool(false))
+    }
+
     /// With `restore`, the tabs of the last run come back.
     pub fn launch(&self, context: &Context, restore: bool) -> Result<Launch, HelperError> {
         let cannot_start = |cause: String| HelperError::cannot_start("Chromium", cause);
         let mut command = command(context)?;
-        prepare_profile(context).map_err(|error| cannot_start(format!("{}: {error}", profile(context).display())))?;
-        self.write_policies().map_err(|error| cannot_start(format!("cannot write {POLICY_FILE}: {error}")))?;
+        profile::prepare(context, restore)
+            .map_err(|error| cannot_start(format!("{}: {error}", profile::folder(context).display())))?;
+        let has_policies =
+            self.write_policies().map_err(|error| cannot_start(format!("cannot write {POLICY_FILE}: {error}")))?;
+        let trusted_key = self.egress.key_hash.as_ref().filter(|_| !has_policies);
         let extra = split_arguments(self.extra_arguments.as_deref().unwrap_or_default())
             .ok_or_else(|| cannot_start("BROWSER_EXTRA_ARGS has a quote that is not closed".into()))?;
         // Of two such flags Chromium reads only the last.
         let (features, extra): (Vec<_>, Vec<_>) =
             extra.iter().partition(|flag| flag.starts_with("--disable-features="));
         let features = features.iter().filter_map(|flag| Some(flag.split_once('=')?.1));
-        let features: Vec<&str> = DISABLED_FEATURES.iter().copied().chain(features).collect();
+        let local = self.egress.is_by_name.then_some("LocalNetworkAccessChecks");
+        let features: Vec<&str> = DISABLED_FEATURES.iter().copied().chain(local).chain(features).collect();
 
         let interface = self.interface_language.as_ref().unwrap_or(&self.language);
         command
@@ -106,6 +138,7 @@ impl Settings {
             .arg(format!("--accept-lang={}", self.language))
             .args(self.user_agent.iter().map(|agent| format!("--user-agent={agent}")))
             .args(self.proxy_port.map(|port| format!("--proxy-server=http://127.0.0.1:{port}")))
+            .args(trusted_key.map(|hash| format!("--ignore-certificate-errors-spki-list={hash}")))
             .args(lacks_shared_memory().then_some("--disable-dev-shm-usage"))
             .args(extra)
             .args(self.homepage.iter().map(|page| format!("--homepage={page}")))
@@ -115,8 +148,8 @@ impl Settings {
         Ok(Launch::new(command, Ready::Line(settled)))
     }
 
-    /// An image of someone else's may not let us write policies. That matters only if some were asked for.
-    pub fn write_policies(&self) -> io::Result<()> {
+    /// An image of someone else's may not let us write policies. That is an error only if some were asked for.
+    pub fn write_policies(&self) -> io::Result<bool> {
         let exempt = |extension| json!({"file_extension": extension, "domains": ["*"]});
         let programs: Value = PROGRAM_EXTENSIONS.split(' ').map(exempt).collect();
         let mut policies = json!({
@@ -130,13 +163,16 @@ impl Settings {
             "SafeBrowsingProtectionLevel": 0,
             "SpellcheckEnabled": false,
         });
+        if !self.egress.authorities.is_empty() {
+            policies["CACertificates"] = json!(self.egress.authorities);
+        }
         for (name, value) in &self.policies {
             policies[name] = value.clone();
         }
         let file = Path::new(POLICY_FILE);
         let written =
             file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, policies.to_string()));
-        if self.policies.is_empty() { Ok(()) } else { written }
+        if self.policies.is_empty() { Ok(written.is_ok()) } else { written.map(|()| true) }
     }
 }
 
@@ -156,7 +192,9 @@ pub fn command(context: &Context) -> Result<Command, HelperError> {
         HelperError::unavailable("this sandbox has no browser", hint)
     })?;
     let mut command = context.command(program);
-    command.arg(format!("--user-data-dir={}", profile(context).display())).env("CHROME_DESKTOP", "chromium.desktop");
+    command
+        .arg(format!("--user-data-dir={}", profile::folder(context).display()))
+        .env("CHROME_DESKTOP", "chromium.desktop");
     Ok(command)
 }
 
@@ -175,39 +213,6 @@ pub fn downloads(context: &Context) -> PathBuf {
 /// The browser's WebSocket address, from the line that it printed when ready.
 pub fn endpoint(ready_line: &str) -> Option<&str> {
     ready_line.strip_prefix(LISTENING).filter(|url| url.starts_with("ws://127.0.0.1:"))
-}
-
-fn profile(context: &Context) -> PathBuf {
-    context.home().join(".config/browser")
-}
-
-fn prepare_profile(context: &Context) -> io::Result<()> {
-    let profile = profile(context);
-    fs::create_dir_all(profile.join("Default"))?;
-    fs::create_dir_all(downloads(context))?;
-    // A workspace outlives its pod, and Chromium refuses a profile that another host has locked.
-    let _ = fs::remove_file(profile.join("SingletonLock"));
-    let file = profile.join("Default/Preferences");
-    if file.exists() {
-        return Ok(());
-    }
-    let preferences = json!({
-        "alternate_error_pages": {"enabled": false},
-        "autofill": {"profile_enabled": false, "credit_card_enabled": false},
-        "browser": {"enable_spellchecking": false},
-        "credentials_enable_service": false,
-        "download": {"default_directory": downloads(context), "prompt_for_download": false},
-        "download_bubble": {"partial_view_enabled": false},
-        "net": {"network_prediction_options": 2},
-        // The print dialog stops its page, and no DevTools command closes it.
-        "printing": {"enabled": false},
-        "profile": {"default_content_setting_values": {"automatic_downloads": 1}},
-        "safebrowsing": {"enabled": false},
-        "search": {"suggest_enabled": false},
-        "signin": {"allowed": false, "allowed_on_next_startup": false},
-        "spellcheck": {"dictionaries": [], "dictionary": ""},
-    });
-    fs::write(file, preferences.to_string())
 }
 
 fn lacks_shared_memory() -> bool {

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use dom_smoothie::Readability;
-use htmd::options::{BulletListMarker, Options};
+use sandyard_markdown::Bullet;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,8 +13,7 @@ use crate::{Error, Result};
 
 /// The most elements, links or matches that one call lists.
 pub(super) const MAX_ELEMENTS: usize = 2000;
-/// Converting to Markdown recurses once for each level of the document.
-const CONVERTER_STACK_BYTES: usize = 64 << 20;
+const WHAT: &str = "waiting for the page to answer";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "PageSize")]
@@ -75,11 +73,15 @@ pub struct Scrolled {
 
 impl Tab {
     async fn read<T: DeserializeOwned>(&self, name: &str, arguments: &[Value]) -> Result<T> {
-        self.guard(CALL_TIMEOUT, "waiting for the page to answer", self.ask(name, arguments)).await
+        self.guard(CALL_TIMEOUT, WHAT, self.call_in_main_frame(name, arguments)).await
+    }
+
+    async fn read_all<T: DeserializeOwned>(&self, name: &str, arguments: &[Value]) -> Result<T> {
+        self.guard(CALL_TIMEOUT, WHAT, self.call_in_all_frames(name, arguments)).await
     }
 
     pub async fn text(&self) -> Result<String> {
-        self.read("pageText", &[]).await
+        self.read_all("pageText", &[]).await
     }
 
     /// With `outer`, the whole document; otherwise what is inside `<html>`.
@@ -88,18 +90,23 @@ impl Tab {
     }
 
     pub async fn elements(&self) -> Result<Vec<ListedElement>> {
-        self.read("listElements", &[json!(MAX_ELEMENTS)]).await
+        self.guard(CALL_TIMEOUT, WHAT, async {
+            // If the document goes meanwhile, the next one is listed.
+            let _ = self.reveal_closed_roots(&self.id).await;
+            self.call_in_main_frame("listElements", &[json!(MAX_ELEMENTS)]).await
+        })
+        .await
     }
 
     pub async fn links(&self) -> Result<Value> {
-        self.read("links", &[json!(MAX_ELEMENTS)]).await
+        self.read_all("links", &[json!(MAX_ELEMENTS)]).await
     }
 
     pub async fn find_text(&self, keyword: &str) -> Result<Vec<Match>> {
         if keyword.trim().is_empty() {
             return Err(Error::invalid("the keyword is empty"));
         }
-        self.read("findText", &[json!(keyword), json!(MAX_ELEMENTS)]).await
+        self.read_all("findText", &[json!(keyword), json!(MAX_ELEMENTS)]).await
     }
 
     /// The kind of captcha that waits for a person, if any does.
@@ -108,39 +115,25 @@ impl Tab {
     }
 
     /// `None` if the page does not answer soon. A dialog is left open.
-    pub async fn viewport(&self, patience: Duration) -> Option<Size> {
-        self.observe(patience, "", self.ask("viewport", &[])).await.ok()
+    pub async fn viewport(&self, timeout: Duration) -> Option<Size> {
+        self.observe(timeout, "", self.call_in_main_frame("viewport", &[])).await.ok()
     }
 
-    /// The main text of an article, or all that is visible of any other page.
+    /// All that a person sees, but for the menus around an article.
     pub async fn markdown(&self) -> Result<Article> {
-        let page: Article = self.read("visibleDocument", &[]).await?;
-        let (converted, markdown) = tokio::sync::oneshot::channel();
-        let convert = move || drop(converted.send(to_markdown(&page.markdown)));
+        let mut page: Article = self.read_all("visibleDocument", &[]).await?;
+        let html = std::mem::take(&mut page.markdown);
+        let converted = tokio::task::spawn_blocking(move || sandyard_markdown::from_html(&html, Bullet::Dash)).await;
         let failed = |cause: &dyn std::fmt::Display| Error::Script(format!("cannot convert the page: {cause}"));
-        std::thread::Builder::new().stack_size(CONVERTER_STACK_BYTES).spawn(convert).map_err(|error| failed(&error))?;
-        let markdown = markdown.await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))?;
+        let markdown = converted.map_err(|error| failed(&error))?.map_err(|error| failed(&error))?;
         Ok(Article { markdown, ..page })
     }
 
     pub async fn scroll_by(&self, x: i64, y: i64) -> Result<Scrolled> {
-        self.act(Duration::ZERO, self.ask("scrollPage", &[json!("scrollBy"), json!(x), json!(y)])).await
+        self.act(Duration::ZERO, self.call_in_main_frame("scrollPage", &[json!("scrollBy"), json!(x), json!(y)])).await
     }
 
     pub async fn scroll_to(&self, x: i64, y: i64) -> Result<Scrolled> {
-        self.act(Duration::ZERO, self.ask("scrollPage", &[json!("scrollTo"), json!(x), json!(y)])).await
+        self.act(Duration::ZERO, self.call_in_main_frame("scrollPage", &[json!("scrollTo"), json!(x), json!(y)])).await
     }
-}
-
-fn to_markdown(html: &str) -> std::io::Result<String> {
-    let readable = Readability::new(html, None, None).ok().filter(Readability::is_probably_readable);
-    let article = readable.and_then(|mut readable| readable.parse().ok());
-    let options = Options {
-        bullet_list_marker: BulletListMarker::Dash,
-        ul_bullet_spacing: 1,
-        ol_number_spacing: 1,
-        ..Options::default()
-    };
-    let converter = htmd::HtmlToMarkdown::builder().options(options).build();
-    converter.convert(article.as_ref().map_or(html, |article| &*article.content))
 }

@@ -58,9 +58,10 @@ enum Step<T> {
     Done(T),
 }
 
+/// An object in a page, which is released when this is dropped. All but a few lists are elements.
 pub(super) struct Element<'a> {
-    tab: &'a Tab,
-    frame: Arc<str>,
+    pub(super) tab: &'a Tab,
+    pub(super) frame: Arc<str>,
     pub(super) object: Value,
 }
 
@@ -86,7 +87,7 @@ impl Element<'_> {
 
 impl Drop for Element<'_> {
     fn drop(&mut self) {
-        self.tab.channel.tell("Runtime.releaseObject", json!({"objectId": self.object}));
+        self.tab.channel.send_and_forget("Runtime.releaseObject", json!({"objectId": self.object}));
     }
 }
 
@@ -109,39 +110,55 @@ impl Tab {
         let stale = || Error::StaleRef(format!("e{node}"));
         // Node ids start again in each process, so an old one could name an element of the new page.
         let frame = self.refs.lock().get(&node).cloned().ok_or_else(stale)?;
-        let request = json!({"backendNodeId": node, "executionContextId": self.world(&frame).await?.context});
-        let mut resolved = self.channel.call("DOM.resolveNode", request).await.map_err(|_| stale())?;
-        let element = Element { tab: self, frame, object: resolved["object"]["objectId"].take() };
+        let element = match self.node(frame, node).await {
+            Err(Error::Protocol { .. }) => return Err(stale()),
+            element => element?,
+        };
         if element.call("isAttached", &[], true).await?["value"] == true { Ok(element) } else { Err(stale()) }
     }
 
-    /// Finds the element and tries a step on it, again and again until the step is done or `patience` has run out.
+    /// The node with this backend id.
+    pub(super) async fn node(&self, frame: Arc<str>, node: u64) -> Result<Element<'_>> {
+        let request = json!({"backendNodeId": node, "executionContextId": self.world(&frame).await?.context});
+        let mut resolved = self.channel.call("DOM.resolveNode", request).await?;
+        Ok(Element { tab: self, frame, object: resolved["object"]["objectId"].take() })
+    }
+
+    /// Finds the element and tries a step on it, again and again until the step is done or `timeout` has run out.
     pub(super) async fn prepare<T: DeserializeOwned>(
         &self,
         target: &Target,
-        patience: Duration,
+        timeout: Duration,
         step: &str,
         arguments: &[Value],
     ) -> Result<(Element<'_>, T)> {
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
+        let mut has_looked_deeper = !matches!(target, Target::Selector(_));
         loop {
             let attempt = async {
                 let Some(element) = self.find(target).await? else { return Ok(None) };
                 let step: Step<T> = decode(element.call(step, arguments, true).await?["value"].take())?;
                 Ok(Some((element, step)))
             };
-            let obstacle = match attempt.await {
+            let blocker = match attempt.await {
                 Ok(Some((element, Step::Done(value)))) => return Ok((element, value)),
                 Ok(Some((_, Step::Wait(reason)))) => Some(reason),
+                Ok(None) if !has_looked_deeper => {
+                    has_looked_deeper = true;
+                    if self.reveal_closed_roots(&self.id).await.unwrap_or(false) {
+                        continue;
+                    }
+                    None
+                }
                 Ok(None) => None,
                 Err(Error::Script(message)) => return Err(Error::invalid(format!("{target}: {message}"))),
                 Err(error) if error.is_navigation_race() => None,
                 Err(error) => return Err(error),
             };
             if Instant::now() >= deadline {
-                return Err(match obstacle {
-                    Some(reason) => Error::timeout(format!("waiting for {target}: {reason}"), patience),
-                    None => Error::NotFound(format!("no element matches {target} after {} s", patience.as_secs_f64())),
+                return Err(match blocker {
+                    Some(reason) => Error::timeout(format!("waiting for {target}: {reason}"), timeout),
+                    None => Error::NotFound(format!("no element matches {target} after {} s", timeout.as_secs_f64())),
                 });
             }
             tokio::time::sleep(POLL_INTERVAL).await;

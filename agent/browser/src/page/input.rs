@@ -39,23 +39,35 @@ pub enum Button {
 
 impl Tab {
     /// Runs input on the tab, in front and by itself, then waits for any navigation that it began.
-    pub(super) async fn act<T>(&self, patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn act<T>(&self, timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         let acting = async {
             let _turn = self.input.lock().await;
             self.begin_action();
-            self.channel.call("Page.bringToFront", json!({})).await?;
+            let _no_picker = self.intercept_file_pickers();
+            tokio::try_join!(self.channel.call("Page.bringToFront", json!({})), self.catch_up())?;
             let before = self.state.borrow().moves;
             let value = work.await?;
             let settled = async {
                 let _ = self.call_export(&self.id, "nextTask", Vec::new(), true).await;
-                self.wait_until(|state| !state.leaving && (state.moves == before || state.stage >= Stage::Parsed))
-                    .await;
+                self.wait_until(|state| {
+                    !state.is_navigating && (state.moves == before || state.stage >= Stage::Parsed)
+                })
+                .await;
                 Ok(())
             };
             let _ = self.observe(SETTLE_TIMEOUT, "", settled).await;
             Ok(value)
         };
-        self.guard(patience + CALL_TIMEOUT, "waiting for the page to take the input", acting).await
+        self.guard(timeout + CALL_TIMEOUT, "waiting for the page to take the input", acting).await
+    }
+
+    /// Input events can overtake other commands on their way to the page. This returns once the page has processed
+    /// those.
+    pub async fn catch_up(&self) -> Result<()> {
+        tokio::select! {
+            answer = self.channel.call("Runtime.getIsolateId", json!({})) => answer.map(drop),
+            () = self.wait_until(|state| state.is_navigating) => Ok(()),
+        }
     }
 
     /// Sends events in order without waiting between them. The last may well close the tab.
@@ -113,7 +125,7 @@ impl Tab {
     /// With a `count` of 0 it only hovers.
     pub async fn click_at(&self, point: Point, button: Button, count: u8) -> Result<()> {
         self.act(Duration::ZERO, async {
-            let Size { width, height } = self.ask("viewport", &[]).await?;
+            let Size { width, height } = self.call_in_main_frame("viewport", &[]).await?;
             if !(0.0..width.into()).contains(&point.x) || !(0.0..height.into()).contains(&point.y) {
                 let Point { x, y } = point;
                 return Err(Error::invalid(format!("({x}, {y}) is outside the page's viewport of {width}x{height}")));

@@ -1,8 +1,11 @@
 //! What can be done in a tab. Each file adds methods to [`Tab`](crate::tab::Tab).
 
 mod actions;
+mod boundaries;
 mod content;
 mod element;
+mod file_pickers;
+mod focus;
 mod input;
 mod navigation;
 mod screenshot;
@@ -17,9 +20,9 @@ pub use content::{Article, ListedElement, Match, Size};
 pub use element::Target;
 pub use input::{Button, Point};
 pub use navigation::{Arrival, Destination, WaitUntil};
-pub use screenshot::{Format, Shot};
-pub use script::{Evaluation, World, decode, outcome};
-pub use snapshot::{Node, Refs};
+pub use screenshot::{Format, ScreenshotOptions};
+pub use script::{Evaluation, decode, outcome};
+pub use snapshot::Node;
 
 use crate::{Error, Result};
 

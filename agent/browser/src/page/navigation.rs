@@ -10,7 +10,7 @@ use crate::cdp::{items, text};
 use crate::tab::{Stage, Tab};
 use crate::{Error, Result, address};
 
-/// The network is idle once no request has been under way for this long.
+/// The network is idle once no request has been in progress for this long.
 const QUIET_PERIOD: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -60,26 +60,32 @@ impl Tab {
         };
         let navigating = async {
             self.begin_action();
-            let moves = self.state.borrow().moves;
-            let is_download = match destination {
-                Destination::Url(url) => self.open(&address::complete(&url)?).await?,
-                history => {
-                    if !self.traverse(&history).await? {
-                        return Ok(None);
-                    }
-                    self.wait_until(|state| state.moves > moves && !state.leaving).await;
-                    if let Some(reason) = self.state.borrow().failure.clone() {
-                        return Err(Error::Navigation { url: self.url(), reason });
-                    }
-                    false
-                }
-            };
-            if !is_download {
-                self.loaded(until).await;
-            }
-            self.arrival(is_download).await.map(Some)
+            self.go(destination, until).await
         };
-        self.guard_leaving(limit, &what, navigating).await
+        self.guard_navigation(limit, &what, navigating).await
+    }
+
+    /// A navigation with no limit, which leaves dialogs alone.
+    pub async fn go(&self, destination: Destination, until: WaitUntil) -> Result<Option<Arrival>> {
+        let moves = self.state.borrow().moves;
+        let is_download = match destination {
+            Destination::Url(url) => self.open(&address::complete(&url)?).await?,
+            history => {
+                if !self.traverse(&history).await? {
+                    return Ok(None);
+                }
+                self.wait_until(|state| state.moves > moves && !state.is_navigating).await;
+                let failure = self.state.borrow().failure.clone();
+                if let Some(reason) = failure {
+                    return Err(Error::Navigation { url: self.url(), reason });
+                }
+                false
+            }
+        };
+        if !is_download {
+            self.loaded(until).await;
+        }
+        self.arrival(is_download).await.map(Some)
     }
 
     pub async fn arrival(&self, is_download: bool) -> Result<Arrival> {
@@ -101,7 +107,7 @@ impl Tab {
             _ if started["isDownload"] == true => return Ok(true),
             (_, Some("net::ERR_ABORTED")) => {}
             (Some(loader), _) => self.wait_until(|state| state.loaders.iter().any(|seen| seen == loader)).await,
-            (None, _) => self.wait_until(|state| !state.leaving).await,
+            (None, _) => self.wait_until(|state| !state.is_navigating).await,
         }
         // An error status with no body is still the site's answer.
         reason

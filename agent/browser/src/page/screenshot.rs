@@ -28,7 +28,7 @@ pub enum Format {
 }
 
 #[derive(Debug, Default)]
-pub struct Shot {
+pub struct ScreenshotOptions {
     pub format: Format,
     pub quality: Option<u8>,
     pub full_page: bool,
@@ -39,18 +39,18 @@ pub struct Shot {
     pub numbered: bool,
 }
 
-/// Takes back a change to the page, even if the call is given up.
-struct Undo<'a>(&'a Tab, &'static str, Value);
+/// Reverts a change to the page, even if the call is cancelled.
+struct UndoOnDrop<'a>(&'a Tab, &'static str, Value);
 
-impl Drop for Undo<'_> {
+impl Drop for UndoOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.channel.tell(self.1, self.2.take());
+        self.0.channel.send_and_forget(self.1, self.2.take());
     }
 }
 
 impl Tab {
     /// The image, as base64.
-    pub async fn screenshot(&self, shot: Shot) -> Result<String> {
+    pub async fn screenshot(&self, shot: ScreenshotOptions) -> Result<String> {
         if shot.quality.is_some_and(|quality| quality > 100) {
             return Err(Error::invalid("quality is from 0 to 100"));
         }
@@ -59,20 +59,20 @@ impl Tab {
         }
         self.guard(CALL_TIMEOUT, "waiting for the page to be drawn", async {
             let _turn = self.input.lock().await;
-            if self.ask("isHidden", &[]).await? {
+            if self.call_in_main_frame("isHidden", &[]).await? {
                 self.channel.call("Page.bringToFront", json!({})).await?;
             }
             let mut changes = Vec::new();
             if let Some(Size { width, height }) = shot.viewport {
-                changes.push(Undo(self, "Emulation.clearDeviceMetricsOverride", json!({})));
+                changes.push(UndoOnDrop(self, "Emulation.clearDeviceMetricsOverride", json!({})));
                 let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 0, "mobile": false});
                 self.channel.call("Emulation.setDeviceMetricsOverride", metrics).await?;
             }
-            let mut capture = self.frame_picture(&shot).await?;
+            let mut capture = self.capture_parameters(&shot).await?;
             if shot.numbered {
                 let remove = "document.querySelector('sandyard-numbers')?.remove()";
-                changes.push(Undo(self, "Runtime.evaluate", json!({"expression": remove})));
-                self.ask::<()>("showNumbers", &[json!(MAX_ELEMENTS)]).await?;
+                changes.push(UndoOnDrop(self, "Runtime.evaluate", json!({"expression": remove})));
+                self.call_in_main_frame::<()>("showNumbers", &[json!(MAX_ELEMENTS)]).await?;
             }
             capture["format"] = json!(shot.format);
             if shot.format == Format::Jpeg {
@@ -96,7 +96,7 @@ impl Tab {
     }
 
     /// The parameters that say which part of the page to capture.
-    async fn frame_picture(&self, shot: &Shot) -> Result<Value> {
+    async fn capture_parameters(&self, shot: &ScreenshotOptions) -> Result<Value> {
         let corners = match &shot.element {
             Some(target) => {
                 let (element, ()) = self.prepare(target, ELEMENT_TIMEOUT, "scrollToElement", &[]).await?;

@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cdp::text;
-use crate::tab::{Tab, WORLD};
+use crate::tab::{Tab, WORLD, World};
 use crate::{Error, Result, console};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(10);
+pub(super) const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// An expression whose value holds the exports of these modules.
 macro_rules! bundle {
@@ -20,7 +20,19 @@ macro_rules! bundle {
     };
 }
 
-static LIBRARY: LazyLock<String> = bundle!("dom", "selectors", "elements", "actions", "content", "captcha");
+static LIBRARY: LazyLock<String> = bundle!(
+    "dom",
+    "boundaries",
+    "selectors",
+    "elements",
+    "actions",
+    "content",
+    "rendered",
+    "text",
+    "markup",
+    "focus",
+    "captcha"
+);
 static EVALUATOR: LazyLock<String> = bundle!("evaluate");
 
 /// Joins modules whose imports take one line each, and whose top-level names all differ.
@@ -32,13 +44,6 @@ fn link(modules: &[&str]) -> String {
         body.extend([exported.unwrap_or(line), "\n"]);
     }
     format!("(() => {{\n{body}return {{{}}};\n}})()", exports.join(","))
-}
-
-/// Our scripts in one frame's current document.
-#[derive(Clone)]
-pub struct World {
-    pub(super) context: Value,
-    library: Value,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -58,6 +63,7 @@ impl Tab {
     /// The JSON value of a caller's expression, statements or function.
     pub async fn evaluate(&self, source: &str, how: Evaluation, limit: Duration) -> Result<Value> {
         self.begin_action();
+        let _no_picker = self.intercept_file_pickers();
         self.guard(limit, "waiting for the script to finish", self.run_script(source, how)).await
     }
 
@@ -94,13 +100,21 @@ impl Tab {
         arguments: Vec<Value>,
         by_value: bool,
     ) -> Result<Value> {
-        let call = json!({
-            "objectId": self.world(frame).await?.library,
-            "functionDeclaration": format!("function (...given) {{ return this.{name}(...given); }}"),
-            "arguments": arguments,
-            "awaitPromise": true,
-            "returnByValue": by_value,
-        });
+        self.call_export_with(frame, name, arguments, json!({"returnByValue": by_value})).await
+    }
+
+    /// `call` holds the parameters of `Runtime.callFunctionOn` that say how to return the result.
+    pub(super) async fn call_export_with(
+        &self,
+        frame: &str,
+        name: &str,
+        arguments: Vec<Value>,
+        mut call: Value,
+    ) -> Result<Value> {
+        call["objectId"] = self.world(frame).await?.library;
+        call["functionDeclaration"] = format!("function (...given) {{ return this.{name}(...given); }}").into();
+        call["arguments"] = arguments.into();
+        call["awaitPromise"] = true.into();
         let answer = self.channel.call("Runtime.callFunctionOn", call).await;
         if answer.as_ref().is_err_and(Error::is_navigation_race) {
             self.worlds.lock().remove(frame);
@@ -113,10 +127,10 @@ impl Tab {
     }
 
     /// Calls an export in the main frame. If the document is replaced meanwhile, it asks the new one.
-    pub(super) async fn ask<T: DeserializeOwned>(&self, name: &str, arguments: &[Value]) -> Result<T> {
+    pub(super) async fn call_in_main_frame<T: DeserializeOwned>(&self, name: &str, arguments: &[Value]) -> Result<T> {
         loop {
             match self.call_export(&self.id, name, values(arguments).collect(), true).await {
-                Err(error) if error.is_navigation_race() => tokio::time::sleep(RETRY_PAUSE).await,
+                Err(error) if error.is_navigation_race() => tokio::time::sleep(RETRY_DELAY).await,
                 answer => return decode(answer?["value"].take()),
             }
         }

@@ -15,10 +15,10 @@ use crate::tab::{Stage, Tab};
 use crate::{Error, Result, files};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
-/// How long one of our own questions may take. It leaves time to end a hung script first.
-const QUESTION_LIMIT: Duration = Duration::from_secs(15);
+/// The timeout of one poll that runs our own script. It leaves time to end a hung script first.
+const POLL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The caller's expression gets the time that is left, but at least this.
-const MIN_EXPRESSION_LIMIT: Duration = Duration::from_secs(1);
+const MIN_EXPRESSION_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,13 +31,13 @@ pub enum Presence {
 }
 
 impl Tab {
-    /// Whether `holds` became true in time. Each question is a call of its own, so a dialog or hang is dealt with.
-    /// `patience` gives a question's limit from the time that is left.
+    /// Whether `holds` became true in time. Each poll is a separate call, so a dialog or hang is dealt with.
+    /// `poll_timeout` computes one poll's timeout from the time that is left.
     async fn poll<F>(
         &self,
         limit: Duration,
         interval: Duration,
-        patience: fn(Duration) -> Duration,
+        poll_timeout: fn(Duration) -> Duration,
         holds: impl Fn() -> F,
     ) -> Result<bool>
     where
@@ -46,7 +46,7 @@ impl Tab {
         let deadline = Instant::now() + limit;
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
-            match self.guard_poll(patience(left), holds()).await {
+            match self.guard_poll(poll_timeout(left), holds()).await {
                 Some(Ok(true)) => return Ok(true),
                 Some(Err(error)) if !error.is_navigation_race() => return Err(error),
                 _ if Instant::now() >= deadline => return Ok(false),
@@ -57,7 +57,7 @@ impl Tab {
 
     pub async fn wait_for_selector(&self, selector: &str, wanted: Presence, limit: Duration) -> Result<()> {
         let holds = || async {
-            let now: Presence = self.ask("presence", &[json!(selector)]).await?;
+            let now: Presence = self.call_in_main_frame("presence", &[json!(selector)]).await?;
             Ok(match wanted {
                 Presence::Attached => now != Presence::Detached,
                 Presence::Hidden => now != Presence::Visible,
@@ -65,17 +65,14 @@ impl Tab {
             })
         };
         let what = format!("waiting for selector {selector:?} to be {}", format!("{wanted:?}").to_lowercase());
-        self.poll(limit, POLL_INTERVAL, |_| QUESTION_LIMIT, holds)
-            .await?
-            .then_some(())
-            .ok_or(Error::timeout(what, limit))
+        self.poll(limit, POLL_INTERVAL, |_| POLL_TIMEOUT, holds).await?.then_some(()).ok_or(Error::timeout(what, limit))
     }
 
     pub async fn wait_for_function(&self, source: &str, interval: Duration, limit: Duration) -> Result<()> {
         let holds = || async {
             Ok(self.run_script(source, Evaluation { as_boolean: true, ..Evaluation::PLAYWRIGHT }).await? == true)
         };
-        self.poll(limit, interval, |left| left.max(MIN_EXPRESSION_LIMIT), holds)
+        self.poll(limit, interval, |left| left.max(MIN_EXPRESSION_TIMEOUT), holds)
             .await?
             .then_some(())
             .ok_or(Error::timeout("waiting for the expression to be true", limit))
@@ -86,15 +83,15 @@ impl Tab {
         self.poll(
             limit,
             interval,
-            |_| QUESTION_LIMIT,
-            || async { Ok(self.ask::<Option<String>>("pendingCaptcha", &[]).await?.is_none()) },
+            |_| POLL_TIMEOUT,
+            || async { Ok(self.call_in_main_frame::<Option<String>>("pendingCaptcha", &[]).await?.is_none()) },
         )
         .await
     }
 
     pub async fn wait_for_load(&self, until: WaitUntil, limit: Duration) -> Result<()> {
         self.observe(limit, "waiting for the page to load", async {
-            self.wait_until(|state| !state.leaving).await;
+            self.wait_until(|state| !state.is_navigating).await;
             self.loaded(until).await;
             Ok(())
         })

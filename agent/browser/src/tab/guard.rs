@@ -1,12 +1,15 @@
 //! Keeps a dialog, a hang or a crash from blocking the calls on a tab.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
+use tokio::sync::watch;
 
-use super::{CALL_TIMEOUT, Tab};
+use super::{CALL_TIMEOUT, State, Tab};
+use crate::cdp::Channel;
 use crate::{Error, Result};
 
 /// A script that keeps a page from answering for this long is ended.
@@ -17,57 +20,72 @@ const STILL_HUNG_AFTER: Duration = Duration::from_secs(1);
 impl Tab {
     /// Runs work that needs the page to answer. `what` finishes the sentence "timed out after 30 s …".
     pub async fn guard<T>(&self, limit: Duration, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let call = self.begin_call();
+        let _call = self.begin_call();
         let unless_crashed = async {
             tokio::select! {
                 biased;
                 () = self.wait_until(|state| state.crashed) => Err(Error::Crashed),
                 outcome = async {
-                    if call.is_alone {
-                        self.end_hung_script(HUNG_AFTER).await;
-                    }
+                    let watchdog = self.watchdog();
+                    while watchdog.is_hung(HUNG_AFTER).await && !watchdog.end_script() {}
+                    let _running = CallCountGuard::new(&self.running);
                     work.await
                 } => outcome,
             }
         };
-        self.limited(limit, what, unless_crashed).await
-    }
-
-    /// Runs one question of a longer wait. With no answer in time it gives `None`, and lets a navigation go on.
-    pub async fn guard_poll<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Option<Result<T>> {
-        let guarded = self.guard(limit + CALL_TIMEOUT, "waiting for the page to answer", work);
-        let outcome = tokio::time::timeout(limit, guarded).await.ok();
-        if outcome.is_none() && self.calls.load(Ordering::SeqCst) == 0 {
-            self.end_hung_script(STILL_HUNG_AFTER).await;
-        }
+        let mut if_abandoned = EndScriptOnDrop(Some(self.watchdog()));
+        let outcome = self.limited(limit, what, unless_crashed).await;
+        if_abandoned.0 = None;
         outcome
     }
 
-    /// Runs a navigation, which is also the way out of a page that has crashed or hangs for good.
-    pub async fn guard_leaving<T>(
+    /// Runs one poll of a longer wait. On a timeout it returns `None`, and does not stop a navigation.
+    pub async fn guard_poll<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Option<Result<T>> {
+        const WHAT: &str = "waiting for the page to answer";
+        if !self.shared.has_viewers() {
+            return tokio::time::timeout(limit, self.guard(limit + CALL_TIMEOUT, WHAT, work)).await.ok();
+        }
+        // The caller may be waiting for the person at the viewer, so dialogs are theirs to answer.
+        tokio::select! {
+            biased;
+            () = self.wait_until(|state| state.crashed) => Some(Err(Error::Crashed)),
+            () = self.shared.dialogs.open_in(&self.id) => None,
+            outcome = self.observe(limit + CALL_TIMEOUT, WHAT, work) => Some(outcome),
+            () = tokio::time::sleep(limit) => {
+                self.watchdog().end_hung_script(STILL_HUNG_AFTER).await;
+                None
+            }
+        }
+    }
+
+    /// Runs a navigation, which is also the way out of a page that has crashed or hangs permanently.
+    pub async fn guard_navigation<T>(
         &self,
         limit: Duration,
         what: &str,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let call = self.begin_call();
-        let after_clearing_the_way = async {
-            if self.state.borrow().leaving {
-                self.channel.call("Page.stopLoading", json!({})).await.ok();
-                let _ = tokio::time::timeout(STILL_HUNG_AFTER, self.wait_until(|state| !state.leaving)).await;
-            }
-            let patience = if self.state.borrow().has_hung { STILL_HUNG_AFTER } else { HUNG_AFTER };
-            if call.is_alone && self.end_hung_script(patience).await && self.is_hung(STILL_HUNG_AFTER).await {
-                self.channel.tell("Page.crash", json!({}));
-                self.wait_until(|state| state.crashed).await;
-            }
-            let was_crashed = self.state.borrow().crashed;
-            tokio::select! {
-                outcome = work => outcome,
-                () = self.wait_until(|state| state.crashed), if !was_crashed => Err(Error::Crashed),
-            }
-        };
-        self.limited(limit, what, after_clearing_the_way).await
+        let _call = self.begin_call();
+        let hang_timeout = if self.state.borrow().has_hung { STILL_HUNG_AFTER } else { HUNG_AFTER };
+        self.limited(limit, what, self.run_navigation(hang_timeout, work)).await
+    }
+
+    /// Runs a navigation, after ending an earlier one and any script that has held the page for `hang_timeout`.
+    pub async fn run_navigation<T>(&self, hang_timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.state.borrow().is_navigating {
+            self.channel.call("Page.stopLoading", json!({})).await.ok();
+            let _ = tokio::time::timeout(STILL_HUNG_AFTER, self.wait_until(|state| !state.is_navigating)).await;
+        }
+        let watchdog = self.watchdog();
+        if watchdog.end_hung_script(hang_timeout).await && watchdog.is_hung(STILL_HUNG_AFTER).await {
+            self.channel.send_and_forget("Page.crash", json!({}));
+            self.wait_until(|state| state.crashed).await;
+        }
+        let was_crashed = self.state.borrow().crashed;
+        tokio::select! {
+            outcome = work => outcome,
+            () = self.wait_until(|state| state.crashed), if !was_crashed => Err(Error::Crashed),
+        }
     }
 
     /// Runs work that only watches events. It leaves dialogs and scripts alone.
@@ -85,24 +103,23 @@ impl Tab {
     async fn limited<T>(&self, limit: Duration, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         let outcome = tokio::select! {
             outcome = self.observe(limit, what, work) => outcome,
-            never = self.keep_clear_of_dialogs() => match never {},
+            never = self.dismiss_blocking_dialogs() => match never {},
         };
         let timed_out = matches!(&outcome, Err(Error::Timeout { limit: passed, .. }) if *passed == limit);
-        if timed_out && self.calls.load(Ordering::SeqCst) == 1 {
-            if self.state.borrow().leaving {
-                self.channel.tell("Page.stopLoading", json!({}));
-            } else {
-                self.end_hung_script(STILL_HUNG_AFTER).await;
-            }
+        let is_leaving = self.state.borrow().is_navigating;
+        if timed_out && !is_leaving {
+            self.watchdog().end_hung_script(STILL_HUNG_AFTER).await;
+        } else if timed_out && self.calls.load(Ordering::SeqCst) == 1 {
+            self.channel.send_and_forget("Page.stopLoading", json!({}));
         }
         outcome
     }
 
     /// Answers other tabs' dialogs, but only if this tab seems to be held by one.
-    async fn keep_clear_of_dialogs(&self) -> Infallible {
+    async fn dismiss_blocking_dialogs(&self) -> Infallible {
         loop {
             self.shared.dialogs.any_open().await;
-            if self.is_hung(STILL_HUNG_AFTER).await {
+            if self.watchdog().is_hung(STILL_HUNG_AFTER).await {
                 self.answer_dialogs(None);
             } else {
                 tokio::time::sleep(STILL_HUNG_AFTER).await;
@@ -110,42 +127,75 @@ impl Tab {
         }
     }
 
-    fn begin_call(&self) -> Call<'_> {
-        let is_alone = self.calls.fetch_add(1, Ordering::SeqCst) == 0;
+    fn begin_call(&self) -> CallCountGuard<'_> {
+        let call = CallCountGuard::new(&self.calls);
         self.answer_dialogs(Some(&self.id));
-        Call { calls: &self.calls, is_alone }
+        call
     }
 
-    async fn is_hung(&self, patience: Duration) -> bool {
+    fn watchdog(&self) -> Watchdog {
+        Watchdog { channel: self.channel.clone(), state: self.state.clone(), running: self.running.clone() }
+    }
+}
+
+/// Finds and ends a script that holds the page. It can outlive the call that made it.
+struct Watchdog {
+    channel: Channel,
+    state: watch::Sender<State>,
+    running: Arc<AtomicUsize>,
+}
+
+impl Watchdog {
+    async fn is_hung(&self, hang_timeout: Duration) -> bool {
+        let mut state = self.state.subscribe();
         tokio::select! {
             biased;
-            () = self.wait_until(|state| state.leaving || state.crashed) => false,
+            () = async { drop(state.wait_for(|state| state.is_navigating || state.crashed).await) } => false,
             _ = self.channel.call("Runtime.getIsolateId", json!({})) => false,
-            () = tokio::time::sleep(patience) => true,
+            () = tokio::time::sleep(hang_timeout) => true,
         }
+    }
+
+    /// Refuses while the script may be another caller's, which has a limit of its own.
+    fn end_script(&self) -> bool {
+        if self.running.load(Ordering::SeqCst) > 0 {
+            return false;
+        }
+        self.state.send_modify(|state| state.has_hung = true);
+        self.channel.send_and_forget("Runtime.terminateExecution", json!({}));
+        // If the script has just ended by itself, the next one is ended in its place. Let that be this one.
+        self.channel.send_and_forget("Runtime.evaluate", json!({"expression": "0"}));
+        true
     }
 
     /// Whether there was one.
-    async fn end_hung_script(&self, patience: Duration) -> bool {
-        let is_hung = self.is_hung(patience).await;
-        if is_hung {
-            self.state.send_modify(|state| state.has_hung = true);
-            self.channel.tell("Runtime.terminateExecution", json!({}));
-            // If the script has just ended by itself, the next one is ended in its place. Let that be this one.
-            self.channel.tell("Runtime.evaluate", json!({"expression": "0"}));
-        }
-        is_hung
+    async fn end_hung_script(&self, hang_timeout: Duration) -> bool {
+        self.running.load(Ordering::SeqCst) == 0 && self.is_hung(hang_timeout).await && self.end_script()
     }
 }
 
-struct Call<'a> {
-    calls: &'a AtomicUsize,
-    /// Otherwise a long script may be another caller's, which has a limit of its own.
-    is_alone: bool,
+/// Ends the script of a call whose caller has gone.
+struct EndScriptOnDrop(Option<Watchdog>);
+
+impl Drop for EndScriptOnDrop {
+    fn drop(&mut self) {
+        if let Some((watchdog, runtime)) = self.0.take().zip(tokio::runtime::Handle::try_current().ok()) {
+            runtime.spawn(async move { watchdog.end_hung_script(STILL_HUNG_AFTER).await });
+        }
+    }
 }
 
-impl Drop for Call<'_> {
+struct CallCountGuard<'a>(&'a AtomicUsize);
+
+impl<'a> CallCountGuard<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for CallCountGuard<'_> {
     fn drop(&mut self) {
-        self.calls.fetch_sub(1, Ordering::SeqCst);
+        self.0.fetch_sub(1, Ordering::SeqCst);
     }
 }

@@ -1,7 +1,10 @@
 //! One tab, and where each of its events goes. `state` is what they have told us, and `guard` keeps a dialog, a hang
-//! or a crash from blocking calls.
+//! or a crash from blocking calls. `sign_in` answers a site's request for a password. `document` is what the tab
+//! remembers of its current document.
 
+mod document;
 mod guard;
+mod sign_in;
 mod state;
 
 use std::collections::HashMap;
@@ -13,10 +16,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::browser::Shared;
 use crate::cdp::{Channel, text};
 use crate::console::Console;
-use crate::page::{Refs, World};
+use crate::shared::Shared;
+pub use document::{FilePickers, FileRequest, Refs, World};
+pub use sign_in::Credentials;
 pub use state::{Stage, State};
 
 /// The limit of a call that has no `timeout` of its own.
@@ -27,6 +31,8 @@ pub const WORLD: &str = "sandyard";
 pub const REPORT_BINDING: &str = "sandyardReport";
 /// What Chromium keeps of response bodies for `Network.getResponseBody`.
 const BODY_BUFFER_BYTES: usize = 8 << 20;
+const FILE_NOTICE: &str = "The page asked for a file, and no picker was shown. Upload one to the same element, or \
+                           click the element on the desktop to get the picker.";
 
 pub struct Tab {
     /// Its target id, which is also that of its main frame.
@@ -43,21 +49,29 @@ pub struct Tab {
     pub(crate) refs: Mutex<Refs>,
     /// Two callers' keys and clicks must not interleave.
     pub(crate) input: tokio::sync::Mutex<()>,
+    pub(crate) file_pickers: Arc<Mutex<FilePickers>>,
+    /// What a person typed for the next request for a password.
+    credentials: Mutex<Option<Credentials>>,
     answered_dialog: Mutex<Option<String>>,
     calls: AtomicUsize,
+    /// The calls that the page has begun to work on. A long script may be theirs.
+    running: Arc<AtomicUsize>,
 }
 
 impl Tab {
     pub fn attach(id: &str, url: &str, channel: Channel, shared: Arc<Shared>) -> Self {
-        channel.tell("Page.enable", json!({}));
-        channel.tell("Inspector.enable", json!({}));
-        channel.tell("Runtime.enable", json!({}));
-        channel.tell("Network.enable", json!({"maxTotalBufferSize": BODY_BUFFER_BYTES, "maxPostDataSize": 16 << 10}));
-        channel.tell("Runtime.addBinding", json!({"name": REPORT_BINDING, "executionContextName": WORLD}));
+        channel.send_and_forget("Page.enable", json!({"enableFileChooserOpenedEvent": true}));
+        channel.send_and_forget("Inspector.enable", json!({}));
+        channel.send_and_forget("Runtime.enable", json!({}));
+        channel.send_and_forget(
+            "Network.enable",
+            json!({"maxTotalBufferSize": BODY_BUFFER_BYTES, "maxPostDataSize": 16 << 10}),
+        );
+        channel.send_and_forget("Runtime.addBinding", json!({"name": REPORT_BINDING, "executionContextName": WORLD}));
         let script =
             json!({"source": include_str!("../../scripts/report.js"), "worldName": WORLD, "runImmediately": true});
-        channel.tell("Page.addScriptToEvaluateOnNewDocument", script);
-        drop(shared.rules.lock().apply_to(&channel));
+        channel.send_and_forget("Page.addScriptToEvaluateOnNewDocument", script);
+        drop(shared.rules.lock().apply_to(&channel, shared.has_viewers()));
         Self {
             id: id.to_owned(),
             channel,
@@ -68,8 +82,11 @@ impl Tab {
             worlds: Mutex::default(),
             refs: Mutex::default(),
             input: tokio::sync::Mutex::default(),
+            file_pickers: Arc::default(),
+            credentials: Mutex::default(),
             answered_dialog: Mutex::default(),
             calls: AtomicUsize::new(0),
+            running: Arc::default(),
         }
     }
 
@@ -90,9 +107,15 @@ impl Tab {
                 }
             }
             "Page.javascriptDialogClosed" => self.shared.dialogs.closed(&self.id),
+            "Page.fileChooserOpened" => {
+                if self.file_pickers.lock().opened(&params) && self.calls.load(Ordering::SeqCst) > 0 {
+                    *self.answered_dialog.lock() = Some(FILE_NOTICE.to_owned());
+                }
+            }
+            "Fetch.authRequired" => self.on_challenge(&params),
             "Page.frameDetached" => self.forget_frame(text(&params["frameId"])),
             "Page.screencastFrame" => {
-                self.channel.tell("Page.screencastFrameAck", json!({"sessionId": params["sessionId"]}));
+                self.channel.send_and_forget("Page.screencastFrameAck", json!({"sessionId": params["sessionId"]}));
                 self.frame.send_replace(serde_json::from_value(params["data"].take()).ok());
             }
             "Page.frameNavigated" if params["frame"]["id"] != self.id => {
@@ -101,6 +124,7 @@ impl Tab {
             _ => {
                 if method == "Page.frameNavigated" {
                     self.refs.lock().clear();
+                    self.file_pickers.lock().dismiss();
                     self.worlds.lock().clear();
                 }
                 self.state.send_if_modified(|state| state.follow(method, &params, params["frameId"] == self.id));
@@ -119,7 +143,7 @@ impl Tab {
         }
     }
 
-    /// Tells, once, of the last dialog that was dismissed.
+    /// Tells, once, of the last dialog that was dismissed or file picker that was held back.
     pub fn take_dialog_notice(&self) -> Option<String> {
         self.answered_dialog.lock().take()
     }

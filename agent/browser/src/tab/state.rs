@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use serde_json::Value;
 
+use super::sign_in::Challenge;
 use crate::cdp::text;
 
 const KEPT_LOADERS: usize = 16;
@@ -25,7 +26,11 @@ pub struct State {
     pub status: Option<u64>,
     pub stage: Stage,
     /// A navigation has begun and not yet committed. Meanwhile Chromium holds back commands for the page.
-    pub leaving: bool,
+    pub is_navigating: bool,
+    /// Where the latest navigation set out for.
+    pub destination: String,
+    /// The site asks for a password, in a prompt that Chromium draws outside the page.
+    pub challenge: Option<Challenge>,
     /// Counts new documents, and changes of address within one.
     pub moves: u64,
     /// The loaders of the latest documents.
@@ -42,6 +47,7 @@ pub struct State {
     /// A script of this document has had to be ended.
     pub(super) has_hung: bool,
     next_status: Option<u64>,
+    next_challenge: Option<Challenge>,
     last_failure: Option<String>,
 }
 
@@ -54,21 +60,23 @@ impl State {
     pub(super) fn follow(&mut self, method: &str, params: &Value, is_main_frame: bool) -> bool {
         match method {
             "Page.frameRequestedNavigation" if is_main_frame && params["disposition"] == "currentTab" => {
-                self.leaving = true
+                self.is_navigating = true
             }
             "Page.windowOpen" => self.popups += 1,
-            "Page.frameStartedNavigating" if is_main_frame => self.leaving = true,
+            "Page.frameStartedNavigating" if is_main_frame => {
+                (self.is_navigating, self.destination) = (true, text(&params["url"]).to_owned());
+            }
             "Page.frameNavigated" => self.commit(&params["frame"]),
             "Page.navigatedWithinDocument" if is_main_frame => {
                 self.url = text(&params["url"]).to_owned();
-                self.leaving = false;
+                self.is_navigating = false;
                 self.moves += 1;
             }
             "Page.domContentEventFired" => self.stage = self.stage.max(Stage::Parsed),
             "Page.loadEventFired" => self.stage = Stage::Loaded,
-            "Page.frameStoppedLoading" if is_main_frame => (self.stage, self.leaving) = (Stage::Loaded, false),
-            "Page.downloadWillBegin" if is_main_frame => self.leaving = false,
-            "Inspector.targetCrashed" => (self.crashed, self.leaving) = (true, false),
+            "Page.frameStoppedLoading" if is_main_frame => (self.stage, self.is_navigating) = (Stage::Loaded, false),
+            "Page.downloadWillBegin" if is_main_frame => self.is_navigating = false,
+            "Inspector.targetCrashed" => (self.crashed, self.is_navigating) = (true, false),
             "Inspector.targetReloadedAfterCrash" => self.crashed = false,
             "Network.requestWillBeSent" if params["type"] != "EventSource" && params["loaderId"] != "" => {
                 self.requested += 1;
@@ -78,6 +86,7 @@ impl State {
             }
             "Network.responseReceived" if is_main_frame && params["type"] == "Document" => {
                 self.next_status = params["response"]["status"].as_u64();
+                self.next_challenge = Challenge::in_response(&params["response"]);
             }
             "Network.loadingFinished" | "Network.loadingFailed" => {
                 self.requests.remove(text(&params["requestId"]));
@@ -96,7 +105,8 @@ impl State {
             .map_or_else(|| format!("{}{}", text(&frame["url"]), text(&frame["urlFragment"])), str::to_owned);
         self.failure = unreachable.map(|_| self.last_failure.take().unwrap_or_else(|| "it cannot be reached".into()));
         self.status = self.next_status.take().filter(|_| self.url.starts_with("http"));
-        (self.stage, self.leaving, self.crashed, self.has_hung) = (Stage::Committed, false, false, false);
+        self.challenge = self.next_challenge.take().filter(|_| unreachable.is_some());
+        (self.stage, self.is_navigating, self.crashed, self.has_hung) = (Stage::Committed, false, false, false);
         self.moves += 1;
         self.requests.retain(|request| frame["loaderId"] == *request);
         self.loaders.push_front(text(&frame["loaderId"]).to_owned());

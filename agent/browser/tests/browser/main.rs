@@ -12,6 +12,11 @@ fn addresses_are_completed_as_people_mean_them() {
         ("example.com/a?b", "https://example.com/a?b"),
         (" https://example.com ", "https://example.com"),
         ("localhost:3000/app", "http://localhost:3000/app"),
+        ("localhost:3000?x=1", "http://localhost:3000?x=1"),
+        ("localhost:3000#part", "http://localhost:3000#part"),
+        ("example.com/?next=http://a.test", "https://example.com/?next=http://a.test"),
+        ("127.0.0.1:81?next=http://a.test", "http://127.0.0.1:81?next=http://a.test"),
+        ("ada:secret@example.com", "https://ada:secret@example.com"),
         ("example.com:8080", "http://example.com:8080"),
         ("127.0.0.1", "http://127.0.0.1"),
         ("[::1]:80", "http://[::1]:80"),
@@ -21,7 +26,7 @@ fn addresses_are_completed_as_people_mean_them() {
     ] {
         assert_eq!(complete(typed).unwrap(), url);
     }
-    for typed in ["", "not an address", "http://", "https://a:b/"] {
+    for typed in ["", "not an address", "http://", "https://a:b/", "localhost:99999", "note: buy milk"] {
         assert!(complete(typed).is_err(), "{typed:?}");
     }
 }

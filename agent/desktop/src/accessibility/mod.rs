@@ -28,7 +28,7 @@ const BUS_CONFIGURATION: &str = "/usr/share/defaults/at-spi2/accessibility.conf"
 const BUS_DAEMON: &str = "dbus-daemon";
 const BUS_SOCKET: &str = "accessibility.sock";
 /// How long the bridge may take on top of the time that a walk is given.
-const BRIDGE_LIMIT: Duration = Duration::from_secs(20);
+const BRIDGE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug)]
 pub enum NodeAction {
@@ -92,8 +92,9 @@ impl Desktop {
     pub(crate) async fn read_windows(&self, extent: &Extent) -> Result<Vec<FlatWindow>> {
         let mut focused = Value::Null;
         if !extent.whole_desktop {
-            let window =
-                self.ask(|client| client.wait_for_window_manager().and_then(|_| client.active_window())).await?;
+            let window = self
+                .with_client(|client| client.wait_for_window_manager().and_then(|_| client.active_window()))
+                .await?;
             let window = window.ok_or_else(|| Error::Unavailable("no window has the focus".into()))?;
             focused = json!({"process_id": window.process_id, "title": window.title});
         }
@@ -105,16 +106,16 @@ impl Desktop {
             "max_nodes": extent.max_nodes,
             "timeout_ms": extent.time.as_millis(),
         });
-        self.ask_bridge(request, extent.time).await
+        self.call_bridge(request, extent.time).await
     }
 
     pub(crate) async fn read_node(&self, id: &str) -> Result<Node> {
-        self.ask_bridge(json!({"do": "describe", "node_id": id}), Duration::ZERO).await
+        self.call_bridge(json!({"do": "describe", "node_id": id}), Duration::ZERO).await
     }
 
-    /// The caller must have the turn at the keyboard.
+    /// The caller must hold the input lock.
     pub(crate) async fn act_on_node(&self, id: &str, action: NodeAction) -> Result<()> {
-        let ask = |request| self.ask_bridge::<Option<bool>>(request, Duration::ZERO);
+        let ask = |request| self.call_bridge::<Option<bool>>(request, Duration::ZERO);
         match action {
             NodeAction::Focus => ask(json!({"do": "focus", "node_id": id})).await.map(drop),
             NodeAction::Invoke(name) => ask(json!({"do": "invoke", "node_id": id, "action": name})).await.map(drop),
@@ -129,7 +130,7 @@ impl Desktop {
         }
     }
 
-    async fn ask_bridge<T: DeserializeOwned>(&self, request: Value, time: Duration) -> Result<T> {
+    async fn call_bridge<T: DeserializeOwned>(&self, request: Value, time: Duration) -> Result<T> {
         let not_installed = |program| Error::NotInstalled { feature: "the accessibility tree", program };
         self.session.ensure().await?;
         missing(&self.context).map_or(Ok(()), |package| Err(not_installed(package)))?;
@@ -138,7 +139,7 @@ impl Desktop {
         let mut command = self.context.command(PYTHON);
         command.args(["-I", "-c", BRIDGE, &bus_address(&self.context)?]);
         command.stdin(in_memory_file(request.to_string().as_bytes()).map_err(Error::io("pass on the request"))?);
-        let output = command.output(BRIDGE_LIMIT + time).await;
+        let output = command.output(BRIDGE_TIMEOUT + time).await;
         let output = output.map_err(|error| Error::Unavailable(format!("the accessibility bridge failed: {error}")))?;
         let answer = serde_json::from_slice(&output.stdout).map_err(|error| {
             let complaints = String::from_utf8_lossy(&output.stderr);

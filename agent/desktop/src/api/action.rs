@@ -28,7 +28,7 @@ pub struct Requested {
 impl TryFrom<Map<String, Value>> for Requested {
     type Error = serde_json::Error;
 
-    /// Serde buffers a tagged enum's fields, out of reach of the lenient reader, so `"5"` and `5.0` are mended here.
+    /// Serde buffers a tagged enum's fields, out of reach of the lenient reader, so `"5"` and `5.0` are fixed here.
     fn try_from(mut fields: Map<String, Value>) -> Result<Self, Self::Error> {
         for (_, value) in fields.iter_mut().filter(|(name, _)| NUMBER_FIELDS.contains(&name.as_str())) {
             if let Some(number) = value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|n| n.is_finite()) {

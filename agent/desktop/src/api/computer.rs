@@ -202,18 +202,21 @@ async fn batch(State(desktop): State<Shared>, Json(batch): Json<Batch>) -> ApiRe
     Error::check_range("the seconds that a batch waits", waits.as_secs_f64(), 0.0..=MAX_BATCH_WAIT.as_secs_f64())?;
 
     let stopped = desktop.perform_all(steps, failure.is_some()).await?.map(|stopped| (stopped.index, stopped.error));
-    let (failed_index, error) = stopped.or(failure).map(|(index, error)| (index, error.to_string())).unzip();
+    let (failed_index, error) = stopped.or(failure).unzip();
     performed.truncate(failed_index.unwrap_or(performed.len()));
     let afterwards = if batch.include_screenshot { Afterwards::take(&desktop).await } else { Afterwards::default() };
-    let result = BatchResult { performed, failed_index, error: error.clone(), afterwards };
+    let result = BatchResult { performed, failed_index, error: error.as_ref().map(Error::to_string), afterwards };
     Ok(match error {
-        Some(error) => Reply::failed(error, Some(result)),
+        Some(error) => {
+            let message = error.to_string();
+            Reply::failed(ApiError::from(error).code, message, Some(result))
+        }
         None => Reply::ok(result),
     })
 }
 
 async fn cursor(State(desktop): State<Shared>) -> ApiResult<Point> {
-    Ok(Reply::ok(desktop.ask(Client::pointer).await?))
+    Ok(Reply::ok(desktop.with_client(Client::pointer).await?))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -224,7 +227,10 @@ struct ClipboardText {
 }
 
 async fn clipboard(State(desktop): State<Shared>) -> ApiResult<ClipboardText> {
-    Ok(Reply::ok(ClipboardText { format: "text", text: desktop.ask(Client::clipboard).await?.unwrap_or_default() }))
+    Ok(Reply::ok(ClipboardText {
+        format: "text",
+        text: desktop.with_client(Client::clipboard).await?.unwrap_or_default(),
+    }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -244,7 +250,7 @@ struct ListedWindow {
 }
 
 async fn windows(State(desktop): State<Shared>) -> ApiResult<WindowList> {
-    let windows = desktop.ask(Client::windows).await?.into_iter().map(|window| ListedWindow {
+    let windows = desktop.with_client(Client::windows).await?.into_iter().map(|window| ListedWindow {
         window_id: window.id.to_string(),
         title: window.title,
         minimized: window.minimized,

@@ -4,9 +4,10 @@
 //! A request is a verb and its arguments, each ended by a NUL. The answer is `ok`, or what went wrong.
 
 use std::net::Ipv4Addr;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -25,8 +26,8 @@ use crate::Error;
 /// The image has this script. Where it is missing, nothing would use the socket.
 const CLIENT: &str = "desktop-open";
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
-const REQUEST_LIMIT: Duration = Duration::from_secs(5);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 struct Launcher {
     desktop: Shared,
@@ -38,6 +39,11 @@ pub fn listen(desktop: Shared) {
         return;
     }
     let path = format!("/tmp/.sandyard-desktop-{}", desktop.context.user().uid);
+    static WAS_BOUND: AtomicBool = AtomicBool::new(false);
+    let is_there = fs::symlink_metadata(&path).is_ok_and(|file| file.file_type().is_socket());
+    if WAS_BOUND.swap(true, Ordering::Relaxed) && is_there {
+        return;
+    }
     let _ = fs::remove_file(&path);
     let private = |listener| fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).map(|()| listener);
     match UnixListener::bind(&path).and_then(private) {
@@ -53,14 +59,15 @@ impl Launcher {
         loop {
             match listener.accept().await {
                 Ok((caller, _)) => drop(tokio::spawn(self.clone().answer(caller))),
-                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+                Err(_) => tokio::time::sleep(ACCEPT_BACKOFF).await,
             }
         }
     }
 
     async fn answer(self: Arc<Self>, mut caller: UnixStream) -> io::Result<()> {
         let mut request = Vec::new();
-        tokio::time::timeout(REQUEST_LIMIT, (&mut caller).take(MAX_REQUEST_BYTES).read_to_end(&mut request)).await??;
+        tokio::time::timeout(REQUEST_TIMEOUT, (&mut caller).take(MAX_REQUEST_BYTES).read_to_end(&mut request))
+            .await??;
         let outcome = match String::from_utf8_lossy(&request).strip_suffix('\0') {
             Some(words) => self.open(&words.split('\0').collect::<Vec<_>>()).await,
             None => Err(ApiError::bad_request(format!("the request is cut off, or over {MAX_REQUEST_BYTES} bytes"))),

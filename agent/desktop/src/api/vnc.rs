@@ -1,24 +1,19 @@
 //! The VNC page, and the WebSocket that carries RFB between it and the X server.
 
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::ws::{Message, WebSocket};
 use axum::extract::{State, WebSocketUpgrade};
 use axum::http::StatusCode;
 use axum::response::Response;
-use futures::{SinkExt, StreamExt};
 use rust_embed::RustEmbed;
 use sandyard_core::{ApiError, Registry};
-use tokio::io::AsyncWriteExt;
-use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
-use tokio_util::io::ReaderStream;
 
 use super::Shared;
+use crate::viewer::{self, PAGE_PROTOCOL};
 use crate::x11::clipboard::MAX_CLIPBOARD_BYTES;
 
 const PAGE: &str = include_str!("../../web/index.html");
 const MAX_VIEWERS: usize = 32;
-const FRAME_BYTES: usize = 64 << 10;
 /// The most that a viewer sends at once is a clipboard.
 const MAX_MESSAGE_BYTES: usize = 2 * MAX_CLIPBOARD_BYTES;
 
@@ -48,35 +43,9 @@ async fn connect(
         ApiError::new(StatusCode::UPGRADE_REQUIRED, "this is a WebSocket for VNC clients")
             .hint("Open /vnc/index.html to see the desktop.")
     })?;
-    Ok(upgrade.protocols(["binary"]).max_message_size(MAX_MESSAGE_BYTES).on_upgrade(async move |viewer| {
-        relay(viewer, server).await;
+    let upgrade = upgrade.protocols(["binary", PAGE_PROTOCOL]).max_message_size(MAX_MESSAGE_BYTES);
+    Ok(upgrade.on_upgrade(async move |socket| {
+        viewer::relay(&desktop, socket, server).await;
         drop(seat);
     }))
-}
-
-async fn relay(viewer: WebSocket, server: UnixStream) {
-    let (mut to_viewer, mut from_viewer) = viewer.split();
-    let (from_server, mut to_server) = server.into_split();
-    let input = async {
-        while let Some(Ok(message)) = from_viewer.next().await {
-            if let Message::Binary(bytes) = message
-                && to_server.write_all(&bytes).await.is_err()
-            {
-                break;
-            }
-        }
-    };
-    let output = async {
-        let mut frames = ReaderStream::with_capacity(from_server, FRAME_BYTES);
-        while let Some(Ok(bytes)) = frames.next().await {
-            if to_viewer.send(Message::Binary(bytes)).await.is_err() {
-                break;
-            }
-        }
-        let _ = to_viewer.close().await;
-    };
-    tokio::select! {
-        () = input => {}
-        () = output => {}
-    }
 }

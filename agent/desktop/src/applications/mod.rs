@@ -22,10 +22,20 @@ const EARLY_EXIT: Duration = Duration::from_millis(200);
 
 type Provider<A, T> = OnceLock<Box<dyn Fn(A) -> BoxFuture<'static, Result<T, ApiError>> + Send + Sync>>;
 
+/// What input waits for in the browser's front tab.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageWait {
+    /// A new page has been drawn once. Before that, it cannot scroll and its `autofocus` field has no focus.
+    FirstFrame,
+    /// The page has acted on all input, and so has any page that this input led to.
+    Idle,
+}
+
 #[derive(Default)]
 pub struct Providers {
     browser: Provider<Vec<String>, ()>,
     editor: Provider<(), Upstream>,
+    page_wait: Provider<PageWait, ()>,
 }
 
 impl Desktop {
@@ -43,6 +53,23 @@ impl Desktop {
         F: Future<Output = Result<Upstream, ApiError>> + Send + 'static,
     {
         let _ = self.providers.editor.set(Box::new(move |()| start().boxed()));
+    }
+
+    /// Says how to wait for the browser's page. The wait must have a limit, and must not start the browser.
+    pub fn provide_page_wait<F>(&self, wait: impl Fn(PageWait) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Result<(), ApiError>> + Send + 'static,
+    {
+        let _ = self.providers.page_wait.set(Box::new(move |what| wait(what).boxed()));
+    }
+
+    pub(crate) async fn wait_for_page(&self, what: PageWait) {
+        // Input is also the way out of a page that is broken.
+        if let Some(wait) = self.providers.page_wait.get()
+            && let Err(error) = wait(what).await
+        {
+            tracing::debug!(%error, "input goes to a page that may not be ready");
+        }
     }
 
     pub(crate) async fn open_browser(&self, arguments: Vec<String>) -> Result<(), ApiError> {

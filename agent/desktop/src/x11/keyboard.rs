@@ -1,7 +1,9 @@
 //! The keyboard: pressing keys and typing text in any script through XTEST.
 //!
-//! A symbol that the layout lacks is bound to a spare key first. Applications look a key up when they get to its
-//! event, not when it was pressed, so a spare key is bound anew only once the focused one has caught up.
+//! A symbol that the layout lacks is bound to a spare key first. Applications look a key up when they get to its event,
+//! not when it was pressed, so a spare key is bound again only once the focused one has caught up.
+//!
+//! Viewers share these keys. The VNC server would bind spare keys for them itself, but it never frees one.
 
 use std::thread;
 use std::time::Duration;
@@ -13,16 +15,21 @@ use xkeysym::Keysym;
 use super::{Client, keys};
 use crate::error::{Error, Result};
 
-/// The layout has about 18 spare keys. The VNC server binds the rest for its viewers.
+/// The layout has about 18 spare keys. The VNC server binds the rest to function keys that its viewers send.
 const MAX_BORROWED_KEYS: usize = 12;
-/// The time left to an application that cannot be asked whether it has caught up.
-const BLIND_CATCH_UP: Duration = Duration::from_millis(200);
+/// How long to wait for an application that cannot report whether it has processed its events.
+const FALLBACK_SYNC_DELAY: Duration = Duration::from_millis(200);
 /// How long an application that has answered is left idle, to read a changed mapping.
 const MAPPING_SETTLE: Duration = Duration::from_millis(5);
 
-/// The spare keys in use, the least recently used first. It outlives a connection, as their bindings do.
+/// The spare keys in use. It outlives a connection, as their bindings do.
 #[derive(Default)]
-pub struct BorrowedKeys(Vec<Keycode>);
+pub struct BorrowedKeys {
+    /// The least recently used comes first.
+    codes: Vec<Keycode>,
+    /// Those whose events the application may not have read yet.
+    in_flight: Vec<Keycode>,
+}
 
 #[derive(Clone, Copy)]
 struct Key {
@@ -37,8 +44,6 @@ pub struct Keyboard<'a> {
     /// One bit for each key that was already down.
     held: [u8; 32],
     borrowed: &'a mut BorrowedKeys,
-    /// The borrowed keys whose events the application may not have read yet.
-    in_flight: Vec<Keycode>,
 }
 
 impl Client {
@@ -49,6 +54,17 @@ impl Client {
         act: impl FnOnce(&mut Keyboard) -> Result<()>,
     ) -> Result<()> {
         self.wait_for_window_manager()?;
+        let mut keyboard = self.keyboard(borrowed)?;
+        act(&mut keyboard)?;
+        keyboard.sync_with_application()
+    }
+
+    /// Sees that some key gives `symbol`, which a viewer is about to press.
+    pub fn provide_key(&self, symbol: Keysym, borrowed: &mut BorrowedKeys) -> Result<()> {
+        self.keyboard(borrowed)?.key(symbol).map(drop)
+    }
+
+    fn keyboard<'a>(&'a self, borrowed: &'a mut BorrowedKeys) -> Result<Keyboard<'a>> {
         let (first, last) = (self.connection.setup().min_keycode, self.connection.setup().max_keycode);
         let mapping = self.connection.get_keyboard_mapping(first, last - first + 1)?.reply()?;
         let symbols = mapping.keysyms.chunks(usize::from(mapping.keysyms_per_keycode.max(1)));
@@ -56,19 +72,17 @@ impl Client {
         // The first code is the kernel's "no key", which some toolkits drop.
         let layout = (first..=last).zip(symbols).skip(1).map(|(code, all)| (code, [level(all, 0), level(all, 1)]));
         let held = self.connection.query_keymap()?.reply()?.keys;
-        let mut keyboard = Keyboard { client: self, layout: layout.collect(), held, borrowed, in_flight: Vec::new() };
-        act(&mut keyboard)?;
-        keyboard.let_application_catch_up()
+        Ok(Keyboard { client: self, layout: layout.collect(), held, borrowed })
     }
 }
 
 impl Keyboard<'_> {
     pub fn down(&mut self, symbols: &[Keysym]) -> Result<()> {
-        self.codes(symbols)?.into_iter().try_for_each(|code| self.client.fake(KEY_PRESS_EVENT, code))
+        self.codes(symbols)?.into_iter().try_for_each(|code| self.client.fake_input(KEY_PRESS_EVENT, code))
     }
 
     pub fn up(&mut self, symbols: &[Keysym]) -> Result<()> {
-        self.codes(symbols)?.into_iter().rev().try_for_each(|code| self.client.fake(KEY_RELEASE_EVENT, code))
+        self.codes(symbols)?.into_iter().rev().try_for_each(|code| self.client.fake_input(KEY_RELEASE_EVENT, code))
     }
 
     /// Presses the keys in order and releases them in reverse. A modifier that was already down stays down.
@@ -76,8 +90,8 @@ impl Keyboard<'_> {
         let mut codes = self.codes(symbols)?;
         let last = codes.last().copied();
         codes.retain(|&code| Some(code) == last || self.held[usize::from(code / 8)] & (1 << (code % 8)) == 0);
-        codes.iter().try_for_each(|&code| self.client.fake(KEY_PRESS_EVENT, code))?;
-        codes.iter().rev().try_for_each(|&code| self.client.fake(KEY_RELEASE_EVENT, code))
+        codes.iter().try_for_each(|&code| self.client.fake_input(KEY_PRESS_EVENT, code))?;
+        codes.iter().rev().try_for_each(|&code| self.client.fake_input(KEY_RELEASE_EVENT, code))
     }
 
     /// Types `text` as it is, whatever the state of Caps Lock, with `pause` after each character.
@@ -125,17 +139,18 @@ impl Keyboard<'_> {
             Some(&(code, [plain, _])) => Key { code, shifted: plain != symbol },
             None => self.bind(symbol)?,
         };
-        if let Some(place) = self.borrowed.0.iter().position(|&code| code == key.code) {
-            self.borrowed.0[place..].rotate_left(1);
-            if !self.in_flight.contains(&key.code) {
-                self.in_flight.push(key.code);
+        let BorrowedKeys { codes, in_flight } = &mut *self.borrowed;
+        if let Some(place) = codes.iter().position(|&code| code == key.code) {
+            codes[place..].rotate_left(1);
+            if !in_flight.contains(&key.code) {
+                in_flight.push(key.code);
             }
         }
         Ok(key)
     }
 
     fn bind(&mut self, symbol: Keysym) -> Result<Key> {
-        let borrowed = &mut self.borrowed.0;
+        let borrowed = &mut self.borrowed.codes;
         let spare =
             self.layout.iter().find(|(code, symbols)| *symbols == [Keysym::NoSymbol; 2] && !borrowed.contains(code));
         if let Some(&(code, _)) = spare.filter(|_| borrowed.len() < MAX_BORROWED_KEYS) {
@@ -143,27 +158,28 @@ impl Keyboard<'_> {
         }
         let &code =
             borrowed.first().ok_or_else(|| Error::Unavailable("the keyboard layout has no spare key".into()))?;
-        if self.in_flight.contains(&code) {
-            self.let_application_catch_up()?;
+        if self.borrowed.in_flight.contains(&code) {
+            self.sync_with_application()?;
         }
-        self.client.connection.change_keyboard_mapping(1, code, 2, &[symbol.raw(); 2])?;
+        let cases = keys::cases(symbol);
+        self.client.connection.change_keyboard_mapping(1, code, 2, &cases.map(Keysym::raw))?;
         // Chromium learns of the new mapping on one connection and of the key on another, so the key must not race it.
         self.client.sync()?;
         self.client.wait_for_active_window()?;
         thread::sleep(MAPPING_SETTLE);
         self.client.wait_for_active_window()?;
         if let Some((_, symbols)) = self.layout.iter_mut().find(|(known, _)| *known == code) {
-            *symbols = [symbol; 2];
+            *symbols = cases;
         }
-        Ok(Key { code, shifted: false })
+        Ok(Key { code, shifted: cases[0] != symbol })
     }
 
-    fn let_application_catch_up(&mut self) -> Result<()> {
-        if !self.in_flight.is_empty() && !self.client.wait_for_active_window()? {
+    fn sync_with_application(&mut self) -> Result<()> {
+        if !self.borrowed.in_flight.is_empty() && !self.client.wait_for_active_window()? {
             self.client.sync()?;
-            thread::sleep(BLIND_CATCH_UP);
+            thread::sleep(FALLBACK_SYNC_DELAY);
         }
-        self.in_flight.clear();
+        self.borrowed.in_flight.clear();
         Ok(())
     }
 }

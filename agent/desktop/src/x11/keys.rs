@@ -33,6 +33,16 @@ pub fn of_character(character: char) -> Option<Keysym> {
     }
 }
 
+/// What a key for `symbol` gives without Shift and with it. Caps Lock works only on a key that has both cases.
+pub(crate) fn cases(symbol: Keysym) -> [Keysym; 2] {
+    let pair = symbol.key_char().and_then(|character| {
+        let lower = character.to_lowercase().next()?;
+        let upper = lower.to_uppercase().next()?;
+        upper.to_lowercase().eq([lower]).then(|| [lower, upper].map(Keysym::from_char))
+    });
+    pair.filter(|pair| pair.contains(&symbol)).unwrap_or([symbol; 2])
+}
+
 fn split(name: &str) -> Vec<&str> {
     if name.len() == 1 {
         return vec![name];

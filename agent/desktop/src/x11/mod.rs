@@ -30,9 +30,9 @@ use x11rb::{COPY_DEPTH_FROM_PARENT, COPY_FROM_PARENT, CURRENT_TIME, NONE};
 use crate::error::{Error, Result};
 
 /// How long an operation may take, apart from the pauses that it was asked to make.
-pub const CALL_LIMIT: Duration = Duration::from_secs(20);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long the window manager or an application gets to work through the events that it was sent.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(5);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most that is read of a window's property, in 32-bit words.
 const MAX_PROPERTY_WORDS: u32 = 4096;
 
@@ -49,8 +49,10 @@ x11rb::atom_manager! {
         UTF8_STRING,
         WM_CHANGE_STATE,
         WM_PROTOCOLS,
+        WM_WINDOW_ROLE,
         _NET_ACTIVE_WINDOW,
         _NET_CLIENT_LIST,
+        _NET_CLOSE_WINDOW,
         _NET_REQUEST_FRAME_EXTENTS,
         _NET_WM_NAME,
         _NET_WM_PID,
@@ -76,13 +78,13 @@ pub struct Client {
 /// Runs `act` on a thread of its own, and returns once the server has carried it out.
 ///
 /// Past `limit`, or when the caller stops waiting, the connection is closed, which ends `act`.
-pub async fn talk<T: Send + 'static>(
+pub async fn with_connection<T: Send + 'static>(
     socket: PathBuf,
     limit: Duration,
     act: impl FnOnce(&Client) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    struct HangUp(UnixStream);
-    impl Drop for HangUp {
+    struct ShutdownOnDrop(UnixStream);
+    impl Drop for ShutdownOnDrop {
         fn drop(&mut self) {
             let _ = self.0.shutdown(Shutdown::Both);
         }
@@ -90,7 +92,7 @@ pub async fn talk<T: Send + 'static>(
 
     let stream = tokio::net::UnixStream::connect(&socket).await.map_err(Error::display)?;
     let stream = stream.into_std().map_err(Error::display)?;
-    let _hang_up = HangUp(stream.try_clone().map_err(Error::display)?);
+    let _shutdown = ShutdownOnDrop(stream.try_clone().map_err(Error::display)?);
     let conversation = tokio::task::spawn_blocking(move || {
         let client = Client::over(stream, &socket)?;
         let outcome = act(&client)?;
@@ -103,7 +105,7 @@ pub async fn talk<T: Send + 'static>(
 }
 
 impl Client {
-    /// Starts a conversation on `stream`, which is connected to `socket`.
+    /// Starts the X11 protocol on `stream`, which is connected to `socket`.
     fn over(stream: UnixStream, socket: &Path) -> Result<Self> {
         let (stream, _) = DefaultStream::from_unix_stream(stream).map_err(Error::io("set up the display's socket"))?;
         let connection = RustConnection::connect_to_stream(stream, 0)?;
@@ -140,7 +142,7 @@ impl Client {
         }
         let probe = self.hidden_window()?;
         self.ask_window_manager(probe, self.atoms()?._NET_REQUEST_FRAME_EXTENTS, [0; 5])?;
-        let answer = self.wait_for(CATCH_UP_LIMIT, |event| {
+        let answer = self.wait_for(SYNC_TIMEOUT, |event| {
             matches!(event, Event::PropertyNotify(change) if change.window == probe).then_some(())
         })?;
         self.connection.destroy_window(probe)?;
@@ -182,7 +184,7 @@ impl Client {
     }
 
     /// Sends a key or button event as if a device had.
-    fn fake(&self, kind: u8, key_or_button: u8) -> Result<()> {
+    fn fake_input(&self, kind: u8, key_or_button: u8) -> Result<()> {
         self.connection.xtest_fake_input(kind, key_or_button, CURRENT_TIME, NONE, 0, 0, 0)?;
         Ok(())
     }

@@ -1,22 +1,27 @@
 //! The mouse: moving, clicking, dragging and scrolling through XTEST.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use x11rb::CURRENT_TIME;
 use x11rb::connection::Connection;
 use x11rb::protocol::xproto::{BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT, ConnectionExt, MOTION_NOTIFY_EVENT};
 use x11rb::protocol::xtest::ConnectionExt as _;
+use x11rb::{CURRENT_TIME, NONE};
 
 use super::Client;
 use super::screen::Size;
 use crate::error::{Error, Result};
 
 /// Toolkits take a drag for one only if the pointer travels, so it goes in steps, at about the pace of a hand.
-const DRAG_STEPS: i32 = 12;
-const DRAG_STEP_PAUSE: Duration = Duration::from_millis(12);
+const TRAVEL_STEPS: i32 = 6;
+const TRAVEL_STEP_PAUSE: Duration = Duration::from_millis(12);
+/// X counts time in milliseconds, and Chromium takes two presses with the same time for one.
+pub const PRESS_GAP: Duration = Duration::from_millis(2);
+/// No toolkit counts presses as a double click if they are this far apart, in time or in pixels.
+pub const DOUBLE_CLICK_TIME: Duration = Duration::from_millis(520);
+const DOUBLE_CLICK_DISTANCE: u16 = 8;
 
 const WHEEL_UP: u8 = 4;
 const WHEEL_DOWN: u8 = 5;
@@ -39,6 +44,34 @@ pub enum Button {
 pub struct Point {
     pub x: i16,
     pub y: i16,
+}
+
+/// The last press of a button, which decides how applications count the next one.
+#[derive(Default)]
+pub struct LastPress(Option<Press>);
+
+struct Press {
+    time: Instant,
+    point: Point,
+    button: Button,
+    counting: ClickGrouping,
+}
+
+/// Whether a press may make a double click together with those before and after it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ClickGrouping {
+    /// As with a real mouse.
+    Together,
+    /// A double click or a drag would turn into something else.
+    Apart,
+}
+
+impl Point {
+    /// The point that is `step` of `steps` along the way to another.
+    pub fn towards(self, to: Self, step: i32, steps: i32) -> Self {
+        let between = |from: i16, to: i16| from + (i32::from(to - from) * step / steps) as i16;
+        Self { x: between(self.x, to.x), y: between(self.y, to.y) }
+    }
 }
 
 impl Client {
@@ -68,16 +101,44 @@ impl Client {
         Ok(())
     }
 
-    pub fn button_down(&self, button: Button) -> Result<()> {
-        self.fake(BUTTON_PRESS_EVENT, button as u8)
+    /// Presses a button, after the pause that makes applications count it as asked.
+    pub fn button_down(&self, button: Button, counting: ClickGrouping, last: &mut LastPress) -> Result<()> {
+        let point = self.pointer()?;
+        if let Some(last) = &last.0 {
+            let distance = last.point.x.abs_diff(point.x).max(last.point.y.abs_diff(point.y));
+            let would_count = last.button == button && distance < DOUBLE_CLICK_DISTANCE;
+            let apart = would_count && [last.counting, counting].contains(&ClickGrouping::Apart);
+            thread::sleep(if apart { DOUBLE_CLICK_TIME } else { PRESS_GAP }.saturating_sub(last.time.elapsed()));
+        }
+        self.fake_input(BUTTON_PRESS_EVENT, button as u8)?;
+        self.sync()?;
+        last.0 = Some(Press { time: Instant::now(), point, button, counting });
+        Ok(())
     }
 
     pub fn button_up(&self, button: Button) -> Result<()> {
-        self.fake(BUTTON_RELEASE_EVENT, button as u8)
+        self.fake_input(BUTTON_RELEASE_EVENT, button as u8)
     }
 
-    pub fn click(&self, button: Button, times: u32) -> Result<()> {
-        self.tap_button(button as u8, times)
+    pub fn click(&self, button: Button, times: u32, last: &mut LastPress) -> Result<()> {
+        self.button_down(button, if times > 1 { ClickGrouping::Apart } else { ClickGrouping::Together }, last)?;
+        self.button_up(button)?;
+        for _ in 1..times {
+            // The server makes this pause, so that it stays short on a busy machine.
+            let pause = PRESS_GAP.as_millis() as u32;
+            self.connection.xtest_fake_input(BUTTON_PRESS_EVENT, button as u8, pause, NONE, 0, 0, 0)?;
+            self.button_up(button)?;
+        }
+        self.sync()?;
+        if let Some(last) = &mut last.0 {
+            last.time = Instant::now();
+        }
+        // The window manager holds back each press until it has seen it.
+        // A held press would land at the next move's end.
+        for _ in 0..times {
+            self.wait_for_window_manager()?;
+        }
+        Ok(())
     }
 
     /// Turns the wheels by whole notches.
@@ -86,24 +147,21 @@ impl Client {
         self.tap_button(if right > 0 { WHEEL_RIGHT } else { WHEEL_LEFT }, right.unsigned_abs())
     }
 
-    /// Drags with the left button from where the pointer is.
-    pub fn drag(&self, to: Point) -> Result<()> {
+    /// Moves the pointer as a hand would.
+    pub fn travel(&self, to: Point) -> Result<()> {
         let from = self.pointer()?;
-        self.button_down(Button::Left)?;
-        self.wait_for_window_manager()?;
-        for step in 1..=DRAG_STEPS {
-            let between = |from: i16, to: i16| from + (i32::from(to - from) * step / DRAG_STEPS) as i16;
-            self.move_pointer(Point { x: between(from.x, to.x), y: between(from.y, to.y) })?;
+        for step in 1..=TRAVEL_STEPS {
+            self.move_pointer(from.towards(to, step, TRAVEL_STEPS))?;
             self.sync()?;
-            thread::sleep(DRAG_STEP_PAUSE);
+            thread::sleep(TRAVEL_STEP_PAUSE);
         }
-        self.button_up(Button::Left)
+        Ok(())
     }
 
     fn tap_button(&self, number: u8, times: u32) -> Result<()> {
         for _ in 0..times {
-            self.fake(BUTTON_PRESS_EVENT, number)?;
-            self.fake(BUTTON_RELEASE_EVENT, number)?;
+            self.fake_input(BUTTON_PRESS_EVENT, number)?;
+            self.fake_input(BUTTON_RELEASE_EVENT, number)?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use x11rb::protocol::xproto::{
 use x11rb::{CURRENT_TIME, NONE};
 
 use super::screen::Size;
-use super::{CATCH_UP_LIMIT, Client, decode};
+use super::{Client, SYNC_TIMEOUT, decode};
 use crate::error::{Error, Result};
 
 const MAX_LISTED_WINDOWS: usize = 200;
@@ -20,8 +20,10 @@ const FROM_PAGER: u32 = 2;
 const ICONIC_STATE: u32 = 3;
 const REMOVE_STATE: u32 = 0;
 const ADD_STATE: u32 = 1;
+const FILE_PICKER_ROLE: &[u8] = b"GtkFileChooserDialog";
 /// Parts of the class names of terminal programs.
 const TERMINAL_CLASSES: [&str; 7] = ["term", "rxvt", "konsole", "kitty", "alacritty", "tilix", "st-256color"];
+const BROWSER_CLASSES: [&str; 2] = ["chromium", "chrome"];
 
 #[derive(Clone, Debug)]
 pub struct Window {
@@ -76,9 +78,19 @@ impl Client {
 
     /// Whether keys go to a terminal, where Shift+Insert does not paste the clipboard.
     pub fn terminal_has_focus(&self) -> Result<bool> {
+        self.has_focus(&TERMINAL_CLASSES)
+    }
+
+    pub fn browser_has_focus(&self) -> Result<bool> {
+        self.has_focus(&BROWSER_CLASSES)
+    }
+
+    fn has_focus(&self, classes: &[&str]) -> Result<bool> {
+        // Twice, since the manager publishes the active window only when it hears that the focus has moved.
+        self.wait_for_window_manager()?;
         self.wait_for_window_manager()?;
         let class = self.active_window()?.map(|window| window.class.to_lowercase()).unwrap_or_default();
-        Ok(TERMINAL_CLASSES.iter().any(|terminal| class.contains(terminal)))
+        Ok(classes.iter().any(|part| class.contains(part)))
     }
 
     /// Changes the window whose id is given in decimal or as `0x…`, and returns once that is done.
@@ -115,7 +127,32 @@ impl Client {
         if self.wait_for_window_manager()? && self.wait_for_window_manager()? {
             return Ok(());
         }
-        Err(Error::TimedOut { who: "the window manager", limit: CATCH_UP_LIMIT })
+        Err(Error::TimedOut { who: "the window manager", limit: SYNC_TIMEOUT })
+    }
+
+    /// Closes the file pickers of a process, and returns their number once the focus has left them.
+    pub fn close_file_pickers(&self, process_id: u32) -> Result<usize> {
+        let atoms = self.atoms()?;
+        let listen = ChangeWindowAttributesAux::new().event_mask(EventMask::PROPERTY_CHANGE);
+        self.connection.change_window_attributes(self.root, &listen)?;
+        let mut pickers = Vec::new();
+        for id in self.managed_windows()? {
+            if self.property_words(id, atoms._NET_WM_PID)? == [process_id]
+                && self.property_bytes(id, atoms.WM_WINDOW_ROLE)? == FILE_PICKER_ROLE
+            {
+                self.ask_window_manager(id, atoms._NET_CLOSE_WINDOW, [CURRENT_TIME, FROM_PAGER, 0, 0, 0])?;
+                pickers.push(id);
+            }
+        }
+        while self.managed_windows()?.iter().any(|id| pickers.contains(id)) {
+            let changed = self.wait_for(SYNC_TIMEOUT, |event| {
+                matches!(event, Event::PropertyNotify(change) if change.atom == atoms._NET_CLIENT_LIST).then_some(())
+            })?;
+            changed.ok_or(Error::TimedOut { who: "the file picker", limit: SYNC_TIMEOUT })?;
+        }
+        self.wait_for_window_manager()?;
+        self.wait_for_window_manager()?;
+        Ok(pickers.len())
     }
 
     /// Returns once the focused application has read the input sent so far, or `false` if it does not say.
@@ -129,7 +166,7 @@ impl Client {
         self.connection.change_window_attributes(self.root, &listen)?;
         let question = ClientMessageEvent::new(32, window, protocols, [ping, CURRENT_TIME, window, 0, 0]);
         self.connection.send_event(false, window, EventMask::NO_EVENT, question)?;
-        let answer = self.wait_for(CATCH_UP_LIMIT, |event| match event {
+        let answer = self.wait_for(SYNC_TIMEOUT, |event| match event {
             Event::ClientMessage(answer) if answer.data.as_data32()[..2] == [ping, CURRENT_TIME] => Some(()),
             _ => None,
         })?;

@@ -1,4 +1,6 @@
-//! Key names and desktop entries, as people write them.
+//! Key names and desktop entries, as people write them, and what viewers send.
+
+mod rfb;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

@@ -5,30 +5,35 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use axum::extract::State;
-use sandyard_core::{Api, ApiError, Group, Json, ToolOutput, ToolResult};
+use sandyard_core::tools::DEFAULT_MAX_CHARS;
+use sandyard_core::{Api, ApiError, Call, Group, Json, ToolOutput, ToolResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::failure::{V1Result, v1};
+use super::tools::Picture;
 use super::v2;
+use crate::access::Access;
 use crate::content;
 use crate::editor::{self, EditorResult};
 use crate::error::{Error, Failure, Operation, Result};
 use crate::markdown::{self, Selection};
-use crate::service::{Access, Files};
+use crate::service::Files;
 use crate::text::ReplaceMode;
 
 const DESCRIPTION: &str = "View, create and edit files. `view` shows a file with line numbers, a directory two \
-levels deep, or the text of a PDF or Office document. `create` makes a new file and refuses one that exists. \
+levels deep, an image, or the text of a PDF or Office document. `create` makes a new file and refuses one that exists. \
 `str_replace` replaces `old_str`, which must match exactly one place, whitespace included, unless `replace_mode` is \
 given. `insert` adds lines after `insert_line`. `undo_edit` takes back the file's last edit. Edits keep the file's \
 encoding, line ends and mode.";
+/// Past this, the tool leaves out the whole file before and after an edit, unless its caller has raised the bound.
+const MAX_ECHOED_BYTES: usize = 4000;
 
 pub fn register(api: &mut Api<'_, Files>) {
     api.post("/v1/file/str_replace_editor", edit_v1).summary("View, create or edit a file, with undo");
     v2::post(api, "edit", edit_v2, "Replace or insert text in a file, or undo that");
-    api.tool("sandbox_str_replace_editor", Group::Files, DESCRIPTION, tool).destructive();
+    api.tool_with_call("sandbox_str_replace_editor", Group::Files, DESCRIPTION, tool).destructive();
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
@@ -74,6 +79,8 @@ struct EditorRequest {
     /// For `view` of a document: also gives its number of pages, sheets or slides.
     #[serde(default)]
     enable_metadata: bool,
+    /// Of a text file that is not UTF-8, such as `windows-1251`. By default it is guessed.
+    encoding: Option<String>,
 }
 
 impl EditorRequest {
@@ -115,6 +122,7 @@ async fn run(files: &Files, request: EditorRequest) -> Result<EditorResult, Fail
     if request.command == EditorCommand::View && markdown::is_office_name(&request.path) {
         return view_document(files, request).await;
     }
+    let files = files.clone().with_encoding(request.encoding.clone());
     files.run(Operation::EDIT, &request.path.clone(), |access, path| request.apply(access, path)).await
 }
 
@@ -130,7 +138,7 @@ async fn view_document(files: &Files, request: EditorRequest) -> Result<EditorRe
             let metadata = request.enable_metadata.then_some(converted.metadata);
             Ok(EditorResult { metadata, ..EditorResult::showing(&path, converted.markdown) })
         }
-        Err(error) => Err(Failure { operation: Operation::EDIT, path, error: Error::bad_request(error) }),
+        Err(error) => Err(files.failure(Operation::EDIT, path, Error::bad_request(error))),
     }
 }
 
@@ -154,7 +162,12 @@ fn refusal(failure: &Failure) -> Option<String> {
 
 async fn edit_v1(State(files): State<Files>, Json(request): Json<EditorRequest>) -> V1Result<EditorResult> {
     let result = run(&files, request).await;
-    result.as_ref().err().and_then(refusal).map_or_else(|| v1(result), |reason| Err(ApiError::bad_request(reason)))
+    if let Err(failure) = &result
+        && let Some(reason) = refusal(failure)
+    {
+        return Err(ApiError::bad_request(reason).code(failure.code()));
+    }
+    v1(result)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -169,10 +182,12 @@ struct FsEditRequest {
     /// The line to insert after; 0 is the top.
     insert_line: Option<usize>,
     replace_mode: Option<ReplaceMode>,
+    /// Of a text file that is not UTF-8, such as `windows-1251`. By default it is guessed.
+    encoding: Option<String>,
 }
 
 async fn edit_v2(files: Files, request: FsEditRequest) -> Result<EditorResult, Failure> {
-    let FsEditRequest { command, path, old_str, new_str, insert_line, replace_mode } = request;
+    let FsEditRequest { command, path, old_str, new_str, insert_line, replace_mode, encoding } = request;
     let edit = move |access: &Access, path: &Path| {
         let command = match command.as_str() {
             "str_replace" => EditorCommand::StrReplace,
@@ -184,21 +199,33 @@ async fn edit_v2(files: Files, request: FsEditRequest) -> Result<EditorResult, F
         };
         EditorRequest { command, old_str, new_str, insert_line, replace_mode, ..Default::default() }.apply(access, path)
     };
-    files.run(Operation::EDIT, &path, edit).await
+    files.with_encoding(encoding).run(Operation::EDIT, &path, edit).await
 }
 
-async fn tool(files: Files, request: EditorRequest) -> ToolResult {
+async fn tool(files: Files, call: Call, request: EditorRequest) -> ToolResult {
     let (command, path) = (request.command, request.path.clone());
-    let mut answer = match run(&files, request).await {
-        Ok(result) => json!(result),
+    let picture = if command == EditorCommand::View { Picture::read(&files, &path).await } else { None };
+    let result = match &picture {
+        Some(picture) => Ok(EditorResult::showing(&files.context.absolute(&path), picture.description())),
+        None => run(&files, request).await,
+    };
+    let code = result.as_ref().err().map(Failure::code);
+    let mut answer = match result {
+        Ok(result) => {
+            let echoed: usize = result.old_content.iter().chain(&result.new_content).map(String::len).sum();
+            let limit = if call.max_chars() > DEFAULT_MAX_CHARS { call.room() } else { MAX_ECHOED_BYTES };
+            json!(if echoed > limit { EditorResult { old_content: None, new_content: None, ..result } } else { result })
+        }
         Err(failure) => {
             let details = failure.v1_details();
             let reason = refusal(&failure);
             let message = reason.clone().unwrap_or_else(|| details.message.clone());
-            json!({"path": path, "message": message, "error": reason.map_or_else(|| json!(details), Into::into)})
+            let error = reason.map_or_else(|| json!(details), Into::into);
+            failure.with_remedy(json!({"path": path, "message": message, "error": error}))
         }
     };
     answer["success"] = answer["error"].is_null().into();
     answer["command"] = json!(command);
-    Ok(ToolOutput::json(&answer))
+    let output = ToolOutput::json(&answer).error_if(code);
+    Ok(picture.iter().fold(output, |output, picture| picture.after(output)))
 }

@@ -1,13 +1,13 @@
-//! How each version of the API words a failure.
+//! How each version of the API formats a failure.
 
 use axum::http::StatusCode;
 use rustix::io::Errno;
-use sandyard_core::{ApiError, ApiResult, Reply};
+use sandyard_core::{ApiError, ApiResult, ErrorCode, Reply};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Error, Failure};
-use crate::service::shown;
+use crate::paths::shown;
 
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -88,14 +88,38 @@ impl Failure {
         }
     }
 
+    pub(super) fn code(&self) -> ErrorCode {
+        match &self.error {
+            _ if self.errno() == Some(Errno::LOOP) => ErrorCode::InvalidRequest,
+            Error::Io(error) => ErrorCode::of_io(error),
+            Error::BadRequest(_) | Error::InvalidPath(_) | Error::InvalidTarget(_) => ErrorCode::InvalidRequest,
+            Error::Decode(_) => ErrorCode::NotText,
+            Error::TextTooLarge(_) | Error::OverLimit(_) => ErrorCode::TooLarge,
+            Error::NoMatch => ErrorCode::NoMatch,
+            Error::Ambiguous(_) => ErrorCode::AmbiguousMatch,
+            Error::NoHistory => ErrorCode::Conflict,
+            Error::Sudo(_) => ErrorCode::PermissionDenied,
+            Error::User(error) => ApiError::from(error.clone()).code,
+        }
+    }
+
     fn hint(&self) -> Option<&'static str> {
         match &self.error {
-            Error::Decode(_) => Some("Download the file to get its bytes. The editor can view UTF-16 and Latin-1."),
+            Error::Decode(_) => {
+                Some("Download the file to get its bytes. The editor can view text in other encodings.")
+            }
             Error::TextTooLarge(_) => Some("Read a range of lines, grep it, or download it."),
-            Error::Sudo(_) => Some("sudo works in a sandbox that has allowRoot."),
             _ if self.errno() == Some(Errno::NOTEMPTY) => Some("Set recursive to delete all that it holds."),
-            _ => None,
+            _ => self.remedy,
         }
+    }
+
+    /// Adds the remedy for a denied permission to a tool's answer.
+    pub(super) fn with_remedy(&self, mut answer: serde_json::Value) -> serde_json::Value {
+        if let Some(remedy) = self.remedy {
+            answer["hint"] = remedy.into();
+        }
+        answer
     }
 
     /// In the words of `/v1` and MCP.
@@ -114,7 +138,7 @@ impl Failure {
         if let Error::User(error) = self.error {
             return error.into();
         }
-        let error = ApiError::new(status, &details.message).data(details);
+        let error = ApiError::new(status, &details.message).code(self.code()).data(details);
         self.hint().into_iter().fold(error, ApiError::hint)
     }
 }
@@ -160,9 +184,10 @@ pub fn v1<T>(result: Result<T, Failure>) -> V1Result<T> {
             if details.error_type == ErrorType::BadRequest {
                 return Err(failure.answer(StatusCode::BAD_REQUEST, details));
             }
-            Ok(hint
-                .into_iter()
-                .fold(Reply::failed(details.message.clone(), Some(Outcome::Failed(details))), Reply::hint))
+            Ok(hint.into_iter().fold(
+                Reply::failed(failure.code(), details.message.clone(), Some(Outcome::Failed(details))),
+                Reply::hint,
+            ))
         }
     }
 }

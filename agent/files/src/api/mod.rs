@@ -15,7 +15,8 @@ mod watch;
 use sandyard_core::Registry;
 use serde_json::{Map, Value};
 
-pub use self::upload::{cut_off, read_form, read_text_field};
+pub use self::download::serve_download;
+pub use self::upload::{read_form, read_text_field, upload_error};
 use crate::service::Files;
 
 /// None of them needs anything from the image.
@@ -34,11 +35,12 @@ const CAPABILITIES: [&str; 12] = [
     "watch",
 ];
 
-pub fn register(registry: &mut Registry) {
+/// Gives the service, for other adapters to share.
+pub fn register(registry: &mut Registry) -> Files {
     let files = Files::new(registry.context().clone());
     registry
         .capability("files", || async { Map::from_iter(CAPABILITIES.map(|name| (name.into(), Value::Bool(true)))) });
-    let api = &mut registry.api(files);
+    let api = &mut registry.api(files.clone());
     v1::register(api);
     v2::register(api);
     upload::register(api);
@@ -48,4 +50,5 @@ pub fn register(registry: &mut Registry) {
     editor::register(api);
     edgebox::register(api);
     markdown::register(api);
+    files
 }

@@ -1,28 +1,23 @@
 //! Streamed uploads of a file or a tar archive. One that fails or is cut off changes no file.
 
-use std::io;
-use std::path::Path;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::multipart::Field;
 use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request, State};
-use futures::TryStreamExt;
+use futures::StreamExt;
 use sandyard_core::{Api, ApiError, ApiResult, Query, Reply};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncWriteExt, BufWriter};
-use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::failure::{V1Result, v1};
 use super::shared::Owner;
-use crate::archive::{self, Imported};
-use crate::error::{Error, Failure, Operation};
-use crate::service::{Access, Files, shown};
-use crate::staging::StagedFile;
+use crate::archive::Imported;
+use crate::error::Failure;
+use crate::paths::shown;
+use crate::service::{Files, Received};
 
 const MAX_TEXT_FIELD_BYTES: usize = 8 << 10;
-const WRITE_BUFFER_BYTES: usize = 1 << 20;
 /// Most clients read no answer until they have sent everything, so after a failure the rest is taken for this long.
 const DRAIN_TIME: Duration = Duration::from_secs(30);
 
@@ -42,7 +37,7 @@ pub async fn read_form(mut request: Request) -> Result<Multipart, ApiError> {
 /// The text of a short field.
 pub async fn read_text_field(mut field: Field<'_>) -> Result<String, ApiError> {
     let mut bytes = Vec::new();
-    while let Some(chunk) = field.chunk().await.map_err(cut_off)? {
+    while let Some(chunk) = field.chunk().await.map_err(upload_error)? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > MAX_TEXT_FIELD_BYTES {
             return Err(ApiError::bad_request(format!(
@@ -53,22 +48,16 @@ pub async fn read_text_field(mut field: Field<'_>) -> Result<String, ApiError> {
     String::from_utf8(bytes).map_err(|_| ApiError::bad_request("a text field is not UTF-8"))
 }
 
-pub fn cut_off(error: axum::extract::multipart::MultipartError) -> ApiError {
+pub fn upload_error(error: axum::extract::multipart::MultipartError) -> ApiError {
     ApiError::bad_request(format!("the upload was cut off or malformed: {}", error.body_text()))
 }
 
 #[derive(JsonSchema)]
 struct UploadForm {
     #[schemars(with = "String", extend("format" = "binary"))]
-    file: Option<Received>,
+    file: Option<(String, Received)>,
     /// Where to put it; by default `/tmp` and the file's own name.
     path: Option<String>,
-}
-
-struct Received {
-    staged: StagedFile,
-    name: String,
-    size: u64,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -78,92 +67,54 @@ struct Uploaded {
     success: bool,
 }
 
-enum UploadError {
-    Form(ApiError),
-    File(Failure),
-}
-
 async fn upload_v1(State(files): State<Files>, request: Request) -> V1Result<Uploaded> {
-    v1(Upload { files, creates_parents: true }.run(request).await?)
+    v1(upload(&files, request, true).await?)
 }
 
 async fn upload_v2(State(files): State<Files>, Query(owner): Query<Owner>, request: Request) -> ApiResult<Uploaded> {
-    Ok(Reply::ok(Upload { files: files.for_user(owner.user), creates_parents: false }.run(request).await??))
+    Ok(Reply::ok(upload(&files.for_user(owner.user), request, false).await??))
 }
 
-struct Upload {
-    files: Files,
+/// The outer error is the form's, and the inner one the file's.
+async fn upload(files: &Files, request: Request, creates_parents: bool) -> Result<Result<Uploaded, Failure>, ApiError> {
+    let mut multipart = read_form(request).await?;
+    let form = match read_upload(files, &mut multipart, creates_parents).await? {
+        Ok(form) => form,
+        Err(failure) => {
+            let drain = async { while let Ok(Some(_)) = multipart.next_field().await {} };
+            let _ = tokio::time::timeout(DRAIN_TIME, drain).await;
+            return Ok(Err(failure));
+        }
+    };
+    let missing = || ApiError::invalid(&["body", "file"], "value_error.missing", "missing field `file`");
+    let (name, received) = form.file.ok_or_else(missing)?;
+    let (path, file_size) = (form.path.unwrap_or_else(|| format!("/tmp/{name}")), received.size);
+    let committed = files.commit(received, &path, creates_parents).await;
+    Ok(committed.map(|path| Uploaded { file_path: shown(path), file_size, success: true }))
+}
+
+async fn read_upload(
+    files: &Files,
+    multipart: &mut Multipart,
     creates_parents: bool,
-}
-
-impl Upload {
-    async fn run(&self, request: Request) -> Result<Result<Uploaded, Failure>, ApiError> {
-        let mut multipart = read_form(request).await?;
-        let form = match self.receive(&mut multipart).await {
-            Ok(form) => form,
-            Err(UploadError::Form(error)) => return Err(error),
-            Err(UploadError::File(failure)) => {
-                let drain = async { while let Ok(Some(_)) = multipart.next_field().await {} };
-                let _ = tokio::time::timeout(DRAIN_TIME, drain).await;
-                return Ok(Err(failure));
-            }
-        };
-        let missing = || ApiError::invalid(&["body", "file"], "value_error.missing", "missing field `file`");
-        let Received { staged, name, size } = form.file.ok_or_else(missing)?;
-        let (path, creates_parents) = (form.path.unwrap_or_else(|| format!("/tmp/{name}")), self.creates_parents);
-        let commit = move |access: &Access, path: &Path| {
-            if creates_parents {
-                access.create_parents(path)?;
-            }
-            staged.commit(access, path)?;
-            Ok(Uploaded { file_path: shown(path), file_size: size, success: true })
-        };
-        Ok(self.files.run(Operation::UPLOAD, &path, commit).await)
-    }
-
-    async fn receive(&self, multipart: &mut Multipart) -> Result<UploadForm, UploadError> {
-        let mut form = UploadForm { file: None, path: None };
-        while let Some(field) = multipart.next_field().await.map_err(cut_off).map_err(UploadError::Form)? {
-            match field.name() {
-                Some("path") => {
-                    form.path = Some(read_text_field(field).await.map_err(UploadError::Form)?);
-                    form.path.take_if(|path| path.is_empty());
+) -> Result<Result<UploadForm, Failure>, ApiError> {
+    let mut form = UploadForm { file: None, path: None };
+    while let Some(field) = multipart.next_field().await.map_err(upload_error)? {
+        match field.name() {
+            Some("path") => form.path = Some(read_text_field(field).await?).filter(|path| !path.is_empty()),
+            Some("file") if form.file.is_some() => return Err(ApiError::bad_request("an upload takes one file")),
+            Some("file") => {
+                let name = field.file_name().and_then(|name| name.rsplit(['/', '\\']).next());
+                let name = name.filter(|name| !name.is_empty()).unwrap_or("upload").to_owned();
+                match files.receive(form.path.as_deref(), creates_parents, field).await.map_err(upload_error)? {
+                    Ok(received) => form.file = Some((name, received)),
+                    Err(failure) => return Ok(Err(failure)),
                 }
-                Some("file") if form.file.is_some() => {
-                    return Err(UploadError::Form(ApiError::bad_request("an upload takes one file")));
-                }
-                Some("file") => form.file = Some(self.stage(field, form.path.as_deref()).await?),
-                _ => {}
             }
+            _ => {}
         }
-        Ok(form)
     }
-
-    async fn stage(&self, mut field: Field<'_>, destination: Option<&str>) -> Result<Received, UploadError> {
-        let name = field.file_name().and_then(|name| name.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
-        let name = name.unwrap_or("upload").to_owned();
-        let (is_known, creates_parents) = (destination.is_some(), self.creates_parents);
-        let open = move |access: &Access, path: &Path| {
-            if is_known && creates_parents {
-                access.create_parents(path)?;
-            }
-            let staged = if is_known { StagedFile::beside(path) } else { StagedFile::anywhere() }?;
-            Ok((staged.writer()?, staged, path.to_owned()))
-        };
-        let opened = self.files.run(Operation::UPLOAD, destination.unwrap_or("/tmp"), open).await;
-        let (file, staged, path) = opened.map_err(UploadError::File)?;
-        let failed = |error: io::Error| {
-            UploadError::File(Failure { operation: Operation::UPLOAD, path: path.clone(), error: error.into() })
-        };
-        let mut file = BufWriter::with_capacity(WRITE_BUFFER_BYTES, tokio::fs::File::from_std(file));
-        let mut size = 0;
-        while let Some(chunk) = field.chunk().await.map_err(cut_off).map_err(UploadError::Form)? {
-            file.write_all(&chunk).await.map_err(failed)?;
-            size += chunk.len() as u64;
-        }
-        file.flush().await.map_err(failed)?;
-        Ok(Received { staged, name, size })
-    }
+    Ok(Ok(form))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -178,18 +129,11 @@ async fn import(
     Query(request): Query<TreeRequest>,
     body: Body,
 ) -> ApiResult<Imported> {
-    let is_too_large = body.size_hint().lower() > archive::MAX_ARCHIVE_BYTES;
-    let mut input = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
-    let import = move |access: &Access, path: &Path| {
-        if is_too_large {
-            return Err(archive::too_large());
-        }
-        archive::import(access, path, &mut input).inspect_err(|_: &Error| {
-            let mut rest = input.into_inner();
-            tokio::spawn(tokio::time::timeout(DRAIN_TIME, async move {
-                tokio::io::copy(&mut rest, &mut tokio::io::sink()).await
-            }));
-        })
-    };
-    Ok(Reply::ok(files.for_user(owner.user).run(Operation::IMPORT, &request.path, import).await?))
+    let (min_size, mut chunks) = (body.size_hint().lower(), body.into_data_stream());
+    let imported = files.for_user(owner.user).import(&request.path, min_size, &mut chunks).await;
+    let imported = imported.map_err(|error| ApiError::bad_request(format!("the upload was cut off: {error}")))?;
+    if imported.is_err() {
+        tokio::spawn(tokio::time::timeout(DRAIN_TIME, async move { while let Some(Ok(_)) = chunks.next().await {} }));
+    }
+    Ok(Reply::ok(imported?))
 }

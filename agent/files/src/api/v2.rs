@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::shared::{self, Owner};
 use crate::content::{self, ContentEncoding, FileContent, FileWritten, LineRange, NewContent};
-use crate::error::{Failure, Operation};
-use crate::glob::{self, PathsFound};
+use crate::error::Failure;
+use crate::glob::PathsFound;
 use crate::listing::{self, Listing};
 use crate::service::Files;
 use crate::tree::{DeleteRequest, Deleted};
@@ -62,7 +62,7 @@ struct FsReadRequest {
 
 async fn read(files: Files, request: FsReadRequest) -> Result<FileContent, Failure> {
     let (range, limit) = (LineRange { start: request.start_line, end: request.end_line }, content::MAX_TEXT_BYTES);
-    files.run(Operation::READ, &request.path, move |access, path| content::read(access, path, range, limit)).await
+    files.read(&request.path, range, limit).await
 }
 
 /// Unknown fields are refused, since a misspelt `append` would lose the file's content.
@@ -87,7 +87,7 @@ struct FsWriteRequest {
 async fn write(files: Files, request: FsWriteRequest) -> Result<FileWritten, Failure> {
     let FsWriteRequest { path, content, encoding, append, leading_newline, trailing_newline } = request;
     let new = NewContent { content, encoding, append, leading_newline, trailing_newline };
-    files.run(Operation::WRITE, &path, |access, path| content::write(access, path, new)).await
+    files.write(&path, new).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -104,7 +104,7 @@ struct FsListRequest {
 async fn list(files: Files, request: FsListRequest) -> Result<Listing, Failure> {
     let depth = listing::depth(request.recursive, request.max_depth);
     let options = listing::Options { depth, show_hidden: request.show_hidden.unwrap_or(true), ..Default::default() };
-    files.run(Operation::LIST, &request.path, move |access, path| listing::list(access, path, &options)).await
+    files.list(&request.path, options).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -116,7 +116,7 @@ struct FsSearchRequest {
 
 async fn search(files: Files, request: FsSearchRequest) -> Result<PathsFound, Failure> {
     let FsSearchRequest { path, pattern } = request;
-    files.run(Operation::FIND, &path, |access, path| glob::find(access, path, pattern, listing::DEFAULT_LIMIT)).await
+    files.find(&path, pattern, listing::DEFAULT_LIMIT).await
 }
 
 async fn delete(
@@ -124,7 +124,7 @@ async fn delete(
     Query(owner): Query<Owner>,
     Json(request): Json<DeleteRequest>,
 ) -> ApiResult<Deleted> {
-    let deleted = shared::delete(files.for_user(owner.user), request).await?;
+    let deleted = files.for_user(owner.user).delete(request).await?;
     let message = if deleted.is_directory { "Directory deleted successfully" } else { "File deleted successfully" };
     Ok(Reply::ok(deleted).message(message))
 }

@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::error::{Error, Failure, Operation};
+use crate::error::{Error, Failure};
 use crate::service::Files;
 use crate::watch::{ChangeKind, Config, EventPage, WatchEvent, Watcher, WatcherInfo};
 
@@ -90,15 +90,12 @@ struct WatcherJoined {
 
 async fn create(files: Files, request: WatchRequest, when_missing: StatusCode) -> ApiResult<WatcherJoined> {
     let debounce = within("debounce", request.debounce.unwrap_or(300).into(), DEBOUNCE_MILLIS)?;
-    let watches = files.watches.clone();
-    let subscribe = files.run(Operation::WATCH, &request.path, move |_, path| {
-        watches.subscribe(Config {
-            path: path.components().collect(),
-            recursive: request.recursive.unwrap_or(true),
-            debounce: Duration::from_millis(debounce as u64),
-            exclude: request.exclude.unwrap_or_else(|| DEFAULT_EXCLUDES.map(String::from).into()),
-            include: request.include_patterns,
-        })
+    let subscribe = files.subscribe(&request.path, move |path| Config {
+        recursive: request.recursive.unwrap_or(true),
+        debounce: Duration::from_millis(debounce as u64),
+        exclude: request.exclude.unwrap_or_else(|| DEFAULT_EXCLUDES.map(String::from).into()),
+        include: request.include_patterns,
+        ..Config::new(path)
     });
     let watcher = subscribe.await.map_err(|failure| refusal(failure, when_missing))?;
     Ok(Reply::ok(WatcherJoined { reused: watcher.subscriber_count > 1, initial_cursor: watcher.latest_seq, watcher }))
@@ -136,12 +133,12 @@ async fn poll(files: &Files, id: &str, request: PollRequest) -> Result<EventPage
     let limit = within("limit", request.limit.unwrap_or(100).into(), PAGE_EVENTS)? as usize;
     let timeout = Duration::from_secs_f64(within("timeout", request.timeout, POLL_SECONDS)?);
     let journal = &find(files, id)?.journal;
-    let news = if timeout.is_zero() {
+    let new_events = if timeout.is_zero() {
         None
     } else {
         tokio::time::timeout(timeout, journal.next_page(request.cursor, limit)).await.ok()
     };
-    Ok(news.flatten().unwrap_or_else(|| journal.page(request.cursor, limit)))
+    Ok(new_events.flatten().unwrap_or_else(|| journal.page(request.cursor, limit)))
 }
 
 async fn poll_v1(
@@ -201,8 +198,7 @@ async fn wait(
     let timeout = Duration::from_secs_f64(within("timeout", request.timeout.unwrap_or(30.0), WAIT_SECONDS)?);
     let kinds =
         if request.event_types.is_empty() { vec![Create, Write, Remove, Rename, Chmod] } else { request.event_types };
-    let watches = files.watches.clone();
-    let start = files.run(Operation::WATCH, &request.path, move |_, path| watches.temporary(path.to_owned()));
+    let start = files.watch_briefly(&request.path, false);
     let watcher = start.await.map_err(|failure| refusal(failure, StatusCode::BAD_REQUEST))?;
     let event = tokio::time::timeout(timeout, watcher.wait_for(&kinds)).await.ok().flatten();
     let timed_out = || coded(StatusCode::REQUEST_TIMEOUT, "WATCH_TIMEOUT", "timed out waiting for file event");

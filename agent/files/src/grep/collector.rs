@@ -11,7 +11,7 @@ use super::search::Search;
 use super::{GrepMatch, GrepRequest};
 use crate::content;
 use crate::error::Result;
-use crate::service::shown;
+use crate::paths::shown;
 
 /// A longer line, or a longer match of several lines, is cut.
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -38,7 +38,8 @@ impl<'a> Collector<'a> {
         self.file = shown(path);
         self.recent_lines.clear();
         self.open_matches.clear();
-        Ok(searcher.search_file(&self.search.matcher, file, self)?)
+        let search = self.search;
+        searcher.search_file(&search.matcher, file, self).map_err(|error| search.explain(error))
     }
 
     pub fn is_full(&self) -> bool {
@@ -62,7 +63,7 @@ impl<'a> Collector<'a> {
     }
 
     fn wants_more(&self) -> io::Result<bool> {
-        self.search.access.proceed()?;
+        self.search.access.check_cancelled()?;
         Ok(!self.is_full() || !self.open_matches.is_empty())
     }
 }

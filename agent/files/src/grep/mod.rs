@@ -14,8 +14,9 @@ use ignore::{Walk, WalkBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::access::Access;
 use crate::error::{Error, Result};
-use crate::service::{Access, shown};
+use crate::paths::shown;
 use crate::{content, listing};
 use collector::Collector;
 use search::{Progress, Search};
@@ -62,7 +63,7 @@ pub struct GrepRequest {
     pub offset: usize,
     /// From 1 to 10000; 500 by default.
     pub max_results: Option<usize>,
-    /// Larger files in a directory are passed over: `500K`, `2G`. The default is `1M`.
+    /// Larger files in a directory are not searched, but named in `skipped_files`: `500K`, `2G`. The default is `1M`.
     pub max_file_size: Option<String>,
 }
 
@@ -95,6 +96,16 @@ pub struct GrepMatches {
     pub truncated: bool,
     /// How many files and directories below the path could not be read.
     pub unreadable_count: usize,
+    /// How many text files were too large to search, so that they may hold more matches.
+    pub skipped_count: usize,
+    /// The first 100 of them.
+    pub skipped_files: Vec<SkippedFile>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct SkippedFile {
+    pub file: String,
+    pub reason: String,
 }
 
 pub fn grep(access: &Access, path: &Path, request: GrepRequest) -> Result<GrepMatches> {
@@ -135,6 +146,8 @@ pub fn grep(access: &Access, path: &Path, request: GrepRequest) -> Result<GrepMa
         files_matched: matches.chunk_by(|left, right| left.file == right.file).count(),
         truncated: progress.count > matches.len() || progress.bytes > MAX_RESULT_BYTES,
         unreadable_count: progress.unreadable_count,
+        skipped_count: progress.skipped_count,
+        skipped_files: progress.skipped.into_iter().map(|(file, reason)| SkippedFile { file, reason }).collect(),
         matches,
     })
 }

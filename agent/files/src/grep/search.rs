@@ -3,8 +3,11 @@
 //! Threads take files in the order of their paths and finish each one that they take. So what they have found when
 //! they stop is always the start of the whole result, and pages fit together.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use grep_matcher::LineTerminator;
 use grep_regex::RegexMatcher;
@@ -14,12 +17,14 @@ use parking_lot::Mutex;
 
 use super::collector::Collector;
 use super::{GrepMatch, GrepRequest, MAX_RESULT_BYTES};
+use crate::access::Access;
 use crate::error::{Error, Result};
-use crate::service::Access;
+use crate::paths::shown;
 
 const DEFAULT_MAX_FILE_BYTES: u64 = 1 << 20;
 /// The longest line that can be searched, and with `multiline` the largest file.
 const MAX_BUFFER_BYTES: usize = 64 << 20;
+const MAX_SKIPPED_NAMED: usize = 100;
 const MAX_THREADS: usize = 8;
 /// Files that a thread takes at a time.
 const BATCH: usize = 16;
@@ -42,9 +47,20 @@ pub(super) struct Progress {
     pub bytes: usize,
     pub files_searched: usize,
     pub unreadable_count: usize,
+    pub skipped_count: usize,
+    /// The first files that were too large, and in what way.
+    pub skipped: BTreeMap<String, String>,
 }
 
 impl Progress {
+    fn skip(&mut self, path: &Path, reason: String) {
+        self.skipped_count += 1;
+        self.skipped.insert(shown(path), reason);
+        if self.skipped.len() > MAX_SKIPPED_NAMED {
+            self.skipped.pop_last();
+        }
+    }
+
     pub fn add(&mut self, position: usize, searched: usize, unreadable: usize, matches: Vec<GrepMatch>) {
         self.files_searched += searched;
         self.unreadable_count += unreadable;
@@ -75,6 +91,16 @@ impl Search<'_> {
             .build()
     }
 
+    /// The searcher reports its limit only in words.
+    pub fn explain(&self, error: io::Error) -> Error {
+        if !error.to_string().contains("allocation limit") {
+            return error.into();
+        }
+        let (what, limit) =
+            (if self.request.multiline { "with multiline, the file" } else { "a line" }, MAX_BUFFER_BYTES >> 20);
+        Error::OverLimit(format!("{what} is over the limit of {limit} MiB that grep can search"))
+    }
+
     /// One match more than the limit shows that there are more.
     pub fn is_enough(&self, count: usize, bytes: usize) -> bool {
         count > self.limit || bytes > MAX_RESULT_BYTES
@@ -93,14 +119,14 @@ impl Search<'_> {
             }
             work();
         });
-        self.access.proceed()?;
+        self.access.check_cancelled()?;
         Ok(progress.into_inner())
     }
 
     fn work(&self, walk: &Mutex<(usize, Walk)>, progress: &Mutex<Progress>, max_file_bytes: u64) {
         let mut searcher = self.searcher(BinaryDetection::quit(0));
         let mut skip = self.request.offset;
-        while self.access.proceed().is_ok() {
+        while self.access.check_cancelled().is_ok() {
             let (position, batch) = {
                 let (taken, walk) = &mut *walk.lock();
                 *taken += 1;
@@ -117,10 +143,18 @@ impl Search<'_> {
                         return Ok(0);
                     }
                     let file = File::open(entry.path())?;
-                    if file.metadata()?.len() > max_file_bytes {
-                        return Ok(0);
-                    }
-                    collector.search(&mut searcher, entry.path(), &file).map(|()| 1)
+                    let reason = match file.metadata()?.len() {
+                        size if size <= max_file_bytes => match collector.search(&mut searcher, entry.path(), &file) {
+                            Err(Error::OverLimit(reason)) => reason,
+                            searched => return searched.map(|()| 1),
+                        },
+                        _ if is_binary(&file)? => return Ok(0),
+                        _ => {
+                            format!("it is over max_file_size, {max_file_bytes} bytes; give it as `path` to search it")
+                        }
+                    };
+                    progress.lock().skip(entry.path(), reason);
+                    Ok(0)
                 });
                 match outcome {
                     Ok(count) => searched += count,
@@ -135,4 +169,11 @@ impl Search<'_> {
             }
         }
     }
+}
+
+/// Such a file would not be searched at any size.
+fn is_binary(file: &File) -> io::Result<bool> {
+    let mut start = [0; 8 << 10];
+    let length = file.read_at(&mut start, 0)?;
+    Ok(start[..length].contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none())
 }

@@ -1,45 +1,46 @@
-//! PDF, Word, Excel and PowerPoint, converted in a process of their own so that a damaged one can be stopped.
+//! PDF, Word and PowerPoint, converted in a process of their own so that a damaged one can be stopped.
 
 use std::io::ErrorKind;
 use std::path::Path;
 
 use sandyard_core::Context;
-use serde::{Deserialize, Serialize};
+use sandyard_markdown::Bullet;
+use serde::Deserialize;
 
-use super::{CONVERSIONS, ConvertError, TIME_LIMIT};
+use super::{ConvertError, Converted, Result, Selection, TIMEOUT, too_slow, unreadable};
 
 const SCRIPT: &str = include_str!("office.py");
 /// The script's exit code when markitdown is not installed.
 const NOT_INSTALLED: i32 = 3;
 
-/// The part to convert. Ranges hold a first and a last number, counted from 1.
-#[derive(Default, Serialize)]
-pub struct Selection {
-    pub page_range: Option<(i64, i64)>,
-    pub slide_range: Option<(i64, i64)>,
-    pub row_range: Option<(i64, i64)>,
-    pub sheet_name: Option<String>,
-}
-
 #[derive(Deserialize)]
-pub struct Converted {
-    pub markdown: String,
-    pub metadata: serde_json::Map<String, serde_json::Value>,
+struct Printed {
+    /// Markdown, then a table as HTML, then Markdown, and so on.
+    parts: Vec<String>,
+    hint: Option<String>,
+    metadata: serde_json::Map<String, serde_json::Value>,
 }
 
-pub async fn convert(context: &Context, path: &Path, selection: &Selection) -> Result<Converted, ConvertError> {
-    let _turn = CONVERSIONS.acquire().await;
-    run(context, path, selection).await
+pub async fn convert(context: &Context, path: &Path, selection: &Selection) -> Result<Converted> {
+    let Printed { mut parts, hint, metadata } = run_script(context, path, selection).await?;
+    let join = move || {
+        for table in parts.iter_mut().skip(1).step_by(2) {
+            *table = sandyard_markdown::from_html(table, Bullet::Asterisk)?;
+        }
+        parts.retain(|part| !part.is_empty());
+        Ok(Converted { markdown: parts.join("\n\n"), hint, metadata })
+    };
+    tokio::task::spawn_blocking(join).await.map_err(unreadable)?
 }
 
-pub(super) async fn run(context: &Context, path: &Path, selection: &Selection) -> Result<Converted, ConvertError> {
+async fn run_script(context: &Context, path: &Path, selection: &Selection) -> Result<Printed> {
     let mut command = context.command("python3");
     // Python imports from its directory first, so that must not be one of the user's.
     command.current_dir(context.runtime_dir("markdown")?);
     command.args(["-c", SCRIPT]).arg(path).arg(serde_json::json!(selection).to_string());
-    let output = command.output(TIME_LIMIT).await.map_err(|error| match error.kind() {
+    let output = command.output(TIMEOUT).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => ConvertError::NoConverter,
-        ErrorKind::TimedOut => ConvertError::Unreadable(format!("it took over the limit of {TIME_LIMIT:?}")),
+        ErrorKind::TimedOut => too_slow(),
         _ => error.into(),
     })?;
     if output.status.code() == Some(NOT_INSTALLED) {

@@ -4,7 +4,7 @@ use axum::http::header;
 use percent_encoding::percent_decode_str;
 use sandyard_core::outbound;
 
-use super::{ConvertError, Document, MAX_DOCUMENT_BYTES, TIME_LIMIT};
+use super::{ConvertError, Document, MAX_DOCUMENT_BYTES, TIMEOUT};
 use crate::content;
 use crate::error::{Error, Operation};
 use crate::service::Files;
@@ -16,7 +16,7 @@ pub async fn load(files: &Files, uri: &str) -> Result<Document, ConvertError> {
         "data" => inline(rest),
         "file" => read(files, &file_path(rest)?).await,
         "" => read(files, uri).await,
-        _ => Err(ConvertError::BadUri(format!("the scheme {scheme:?} is not one of http, https, file and data"))),
+        _ => Err(ConvertError::BadArgument(format!("the scheme {scheme:?} is not one of http, https, file and data"))),
     }
 }
 
@@ -24,13 +24,15 @@ pub async fn load(files: &Files, uri: &str) -> Result<Document, ConvertError> {
 fn file_path(rest: &str) -> Result<String, ConvertError> {
     let path = rest.strip_prefix("//localhost").or_else(|| rest.strip_prefix("//")).unwrap_or(rest);
     if !path.starts_with('/') {
-        return Err(ConvertError::BadUri("a file URI needs an absolute path, as in file:///home/gem/a.pdf".into()));
+        return Err(ConvertError::BadArgument(
+            "a file URI needs an absolute path, as in file:///home/gem/a.pdf".into(),
+        ));
     }
     let is_literal = std::path::Path::new(path).exists();
     Ok(if is_literal { path.into() } else { percent_decode_str(path).decode_utf8_lossy().into() })
 }
 
-async fn read(files: &Files, path: &str) -> Result<Document, ConvertError> {
+pub async fn read(files: &Files, path: &str) -> Result<Document, ConvertError> {
     let read =
         files.run(Operation::CONVERT, path, |access, path| content::read_bytes(access, path, MAX_DOCUMENT_BYTES));
     match read.await {
@@ -43,18 +45,19 @@ async fn read(files: &Files, path: &str) -> Result<Document, ConvertError> {
 }
 
 fn inline(rest: &str) -> Result<Document, ConvertError> {
-    let (label, data) = rest.split_once(',').ok_or(ConvertError::BadUri("a data URI needs a comma".into()))?;
+    let (label, data) = rest.split_once(',').ok_or(ConvertError::BadArgument("a data URI needs a comma".into()))?;
     let (media_type, mut bytes) = (label.to_lowercase(), percent_decode_str(data).collect());
     if media_type.ends_with(";base64") {
-        bytes = content::decode_base64(bytes).map_err(|error| ConvertError::BadUri(error.to_string()))?;
+        bytes = content::decode_base64(bytes).map_err(|error| ConvertError::BadArgument(error.to_string()))?;
     }
     Ok(Document { bytes, media_type, name: String::new() })
 }
 
 async fn fetch(uri: &str) -> Result<Document, ConvertError> {
-    let url = url::Url::parse(uri).map_err(|error| ConvertError::BadUri(format!("the URI cannot be read: {error}")))?;
+    let url =
+        url::Url::parse(uri).map_err(|error| ConvertError::BadArgument(format!("the URI cannot be read: {error}")))?;
     let fetched = async {
-        let mut response = outbound::client()?.get(url).timeout(TIME_LIMIT).send().await?.error_for_status()?;
+        let mut response = outbound::client()?.get(url).timeout(TIMEOUT).send().await?.error_for_status()?;
         let media_type = response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let (media_type, name) = (media_type.unwrap_or_default().to_lowercase(), response.url().path().to_owned());
         let mut bytes = Vec::new();

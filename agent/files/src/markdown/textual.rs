@@ -1,92 +1,85 @@
 //! Converting the formats that are text.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
-use htmd::HtmlToMarkdown;
-use htmd::options::Options;
+use encoding_rs::{Encoding, UTF_8};
+use regex::{Captures, Regex};
+use sandyard_markdown::Bullet;
 
-use super::{ConvertError, Document, Format};
+use super::{ConvertError, Converted, Document, Options, Result, delimited, unreadable};
 use crate::content::MAX_TEXT_BYTES;
+use crate::encoding;
 
-/// The converter recurses. Browsers too stop nesting at this depth.
-const MAX_HTML_DEPTH: usize = 512;
-const HTML_STACK_BYTES: usize = 32 << 20;
 /// How far into a page its `charset` is looked for.
 const CHARSET_SCAN_BYTES: usize = 2048;
 
-pub fn convert(document: &Document, format: Format) -> Result<String, ConvertError> {
+pub fn html(document: &Document, options: &Options) -> Result<Converted> {
+    let head = String::from_utf8_lossy(&document.bytes[..document.bytes.len().min(CHARSET_SCAN_BYTES)]).to_lowercase();
+    // A page that was saved again as UTF-8 often still names its first encoding.
+    let in_page = charset(&head).filter(|_| str::from_utf8(&document.bytes).is_err()).map(Encoding::output_encoding);
+    let is_xml =
+        document.media_type.contains("xhtml") || document.name.ends_with(".xhtml") || head.starts_with("<?xml");
+    convert(document, options, in_page, |text| {
+        let html = if is_xml { with_end_tags(text) } else { text.into() };
+        Ok((sandyard_markdown::from_html(&html, Bullet::Asterisk)?, None))
+    })
+}
+
+pub fn table(document: &Document, options: &Options) -> Result<Converted> {
+    let is_tabbed = document.media_type.contains("tab-separated") || document.name.to_lowercase().ends_with(".tsv");
+    convert(document, options, None, |text| delimited::convert(text, is_tabbed))
+}
+
+pub fn plain(document: &Document, options: &Options) -> Result<Converted> {
+    convert(document, options, None, |text| Ok((text.to_owned(), None)))
+}
+
+/// `to_markdown` may give a hint too.
+fn convert(
+    document: &Document,
+    options: &Options,
+    in_page: Option<&'static Encoding>,
+    to_markdown: impl FnOnce(&str) -> Result<(String, Option<String>)>,
+) -> Result<Converted> {
     if document.bytes.len() > MAX_TEXT_BYTES {
         return Err(ConvertError::TooLarge(MAX_TEXT_BYTES));
     }
-    let text = decode(document, format);
-    match format {
-        _ if text.contains('\0') => {
-            Err(ConvertError::Unreadable("it is not HTML, PDF, docx, xlsx, pptx, CSV or text".into()))
-        }
-        Format::Html => std::thread::scope(|scope| {
-            let worker =
-                std::thread::Builder::new().stack_size(HTML_STACK_BYTES).spawn_scoped(scope, || html(&text))?;
-            worker.join().map_err(|_| ConvertError::Unreadable("its HTML broke the converter".into()))?
-        }),
-        Format::Table => table(&text),
-        Format::Text | Format::Office => Ok(text.into_owned()),
+    let known = options.encoding.or_else(|| charset(&document.media_type)).or(in_page);
+    let (text, used, has_errors) = known.unwrap_or_else(|| encoding::guess(&document.bytes)).decode(&document.bytes);
+    if text.contains('\0') {
+        return Err(unreadable(
+            "it is not HTML, PDF, docx, pptx, xlsx, xls, ods or EPUB, and it has NUL bytes, which CSV and text have only \
+             if their `encoding` is utf-16le or utf-16be",
+        ));
     }
-}
-
-fn decode(document: &Document, format: Format) -> Cow<'_, str> {
-    let head = String::from_utf8_lossy(&document.bytes[..document.bytes.len().min(CHARSET_SCAN_BYTES)]).to_lowercase();
-    let is_utf8 = str::from_utf8(&document.bytes).is_ok();
-    // A page that was saved again as UTF-8 often still names its first encoding.
-    let declared =
-        charset(&document.media_type).or_else(|| charset(&head).filter(|_| format == Format::Html && !is_utf8));
-    declared.unwrap_or(if is_utf8 { UTF_8 } else { WINDOWS_1252 }).decode(&document.bytes).0
+    let is_guess = known.is_none() && used != UTF_8 && Encoding::for_bom(&document.bytes).is_none();
+    let encoding_hint = match used.name() {
+        name if has_errors => {
+            Some(format!("Some bytes are not {name}, and show as \u{fffd}. Name another `encoding`."))
+        }
+        name if is_guess => {
+            Some(format!("The encoding was guessed as {name}. If the text is wrong, name its `encoding`."))
+        }
+        _ => None,
+    };
+    let (markdown, hint) = to_markdown(&text)?;
+    let hint = encoding_hint.into_iter().chain(hint).reduce(|first, second| format!("{first} {second}"));
+    Ok(Converted { markdown, hint, ..Converted::default() })
 }
 
 fn charset(label: &str) -> Option<&'static Encoding> {
     let name = label.split_once("charset=")?.1.trim_start_matches(['"', '\'']);
-    Encoding::for_label(name.split(['"', '\'', ';', ' ', '>', '/']).next()?.as_bytes())
+    Encoding::for_label_no_replacement(name.split(['"', '\'', ';', ' ', '>', '/']).next()?.as_bytes())
 }
 
-fn html(text: &str) -> Result<String, ConvertError> {
-    let options = Options { ul_bullet_spacing: 1, ol_number_spacing: 1, ..Options::default() };
-    let converter = HtmlToMarkdown::builder().options(options).skip_tags(vec!["head", "script", "style", "template"]);
-    let converter = converter.scripting_enabled(false).build();
-    let tree = converter.html_to_tree(text)?;
-    let mut pending = vec![(tree.root(), 0)];
-    while let Some((node, depth)) = pending.pop() {
-        if depth > MAX_HTML_DEPTH {
-            return Err(ConvertError::Unreadable(format!(
-                "its elements nest deeper than the limit of {MAX_HTML_DEPTH}"
-            )));
-        }
-        pending.extend(node.next_sibling().map(|sibling| (sibling, depth)));
-        pending.extend(node.first_child().map(|child| (child, depth + 1)));
-    }
-    Ok(converter.convert(&tree)?)
-}
-
-/// Spreadsheets separate with commas, semicolons or tabs, depending on where they were saved.
-fn table(text: &str) -> Result<String, ConvertError> {
-    let rows = |delimiter| {
-        let mut reader = csv::ReaderBuilder::new();
-        reader.has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes()).into_records()
-    };
-    let header_width = |delimiter: &u8| rows(*delimiter).flatten().next().map(|row| row.len());
-    let delimiter = [b'\t', b';', b','].into_iter().max_by_key(header_width).unwrap_or(b',');
-    let width = rows(delimiter).flatten().map(|row| row.len()).max().unwrap_or(0);
-    let mut lines = Vec::new();
-    for row in rows(delimiter) {
-        let row = row.map_err(|error| ConvertError::Unreadable(error.to_string()))?;
-        let escaped = |cell: &str| cell.replace('|', "\\|").replace("\r\n", "\n").replace('\n', "<br>");
-        let mut cells: Vec<String> = row.iter().map(escaped).collect();
-        // The header sets a table's width, and renderers fill shorter rows.
-        if lines.is_empty() {
-            cells.resize(width, String::new());
-            lines.push(format!("| {} |", cells.join(" | ")));
-            cells.fill("---".into());
-        }
-        lines.push(format!("| {} |", cells.join(" | ")));
-    }
-    Ok(lines.join("\n"))
+/// To an HTML parser, XHTML's `<title/>` or `<script/>` never ends, and takes the rest of the page with it.
+fn with_end_tags(xhtml: &str) -> Cow<'_, str> {
+    static EMPTY_ELEMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"<([a-z][a-z0-9]*)([ \t\r\n][^<>]*)?/>").expect("the pattern is valid"));
+    EMPTY_ELEMENT.replace_all(xhtml, |tag: &Captures| match &tag[1] {
+        // HTML reads `</br>` as a second break.
+        "br" => "<br>".to_owned(),
+        name => format!("{}></{name}>", &tag[0][..tag[0].len() - 2]),
+    })
 }

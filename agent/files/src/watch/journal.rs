@@ -8,6 +8,8 @@ use tokio::sync::watch;
 
 /// The oldest are dropped.
 pub const MAX_EVENTS: usize = 10_000;
+/// For the events of all watchers together. Those that hold the most lose their oldest.
+const MAX_TOTAL_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +38,12 @@ pub struct WatchEvent {
     pub inode: Option<u64>,
 }
 
+impl WatchEvent {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.path.len() + self.relative_path.len() + self.old_path.as_ref().map_or(0, String::len)
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct EventPage {
     pub events: Vec<WatchEvent>,
@@ -51,8 +59,28 @@ pub struct Journal(watch::Sender<Entries>);
 #[derive(Default)]
 struct Entries {
     events: VecDeque<WatchEvent>,
+    bytes: usize,
     latest: u64,
     is_closed: bool,
+}
+
+impl Entries {
+    fn drop_oldest(&mut self, count: usize) {
+        self.bytes -= self.events.drain(..count).map(|event| event.bytes()).sum::<usize>();
+    }
+}
+
+/// Brings the journals within the memory that they share.
+pub fn trim<'a>(journals: impl Iterator<Item = &'a Journal> + Clone) {
+    let bytes = |journal: &Journal| journal.0.borrow().bytes;
+    while journals.clone().map(bytes).sum::<usize>() > MAX_TOTAL_BYTES
+        && let Some(largest) = journals.clone().max_by_key(|journal| bytes(journal))
+    {
+        largest.0.send_modify(|entries| {
+            entries.drop_oldest(entries.events.len().div_ceil(4));
+            entries.events.shrink_to_fit();
+        });
+    }
 }
 
 impl Journal {
@@ -61,8 +89,9 @@ impl Journal {
             for event in events {
                 entries.latest += 1;
                 if entries.events.len() == MAX_EVENTS {
-                    entries.events.pop_front();
+                    entries.drop_oldest(1);
                 }
+                entries.bytes += event.bytes();
                 entries.events.push_back(WatchEvent { seq: entries.latest, ..event });
             }
         });
@@ -97,7 +126,7 @@ impl Journal {
         EventPage { overflow: cursor - after != events.len() as u64, events, cursor }
     }
 
-    /// Waits for news. `None` once the watcher has stopped and all has been read.
+    /// Waits for new events. `None` once the watcher has stopped and all has been read.
     pub async fn next_page(&self, after: u64, limit: usize) -> Option<EventPage> {
         let after = after.min(self.extent().1);
         let mut changes = self.0.subscribe();

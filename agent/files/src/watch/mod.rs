@@ -6,12 +6,13 @@ mod inotify;
 mod journal;
 mod watcher;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use journal::{ChangeKind, EventPage, WatchEvent};
 use parking_lot::Mutex;
+use sandyard_core::Context;
 use schemars::JsonSchema;
 use serde::Serialize;
 pub use watcher::{Config, Watcher};
@@ -19,19 +20,17 @@ pub use watcher::{Config, Watcher};
 use self::inotify::Inotify;
 use crate::error::{Error, Result};
 use crate::listing;
-use crate::service::shown;
+use crate::paths::shown;
 
 /// Calls that wait for a change count too.
 const MAX_WATCHERS: usize = 128;
-/// Long enough for the two halves of a rename to meet.
-const WAIT_DEBOUNCE: Duration = Duration::from_millis(10);
 
 /// Cheap to clone, and costs nothing until the first watch.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Watches(Arc<Mutex<State>>);
 
-#[derive(Default)]
 struct State {
+    context: Context,
     inotify: Option<Arc<Inotify>>,
     subscriptions: Vec<Subscription>,
 }
@@ -80,15 +79,17 @@ impl Subscription {
 }
 
 impl Watches {
+    pub fn new(context: Context) -> Self {
+        Self(Arc::new(Mutex::new(State { context, inotify: None, subscriptions: Vec::new() })))
+    }
+
     /// Joins the watcher that has this configuration, or starts one. Blocks until changes are being seen.
     pub fn subscribe(&self, config: Config) -> Result<WatcherInfo> {
-        ensure_watchable(&config.path)?;
         self.start(config, true).map(|(_, info)| info)
     }
 
     /// A watcher of one call's own. The path need not exist yet. Blocks until changes are being seen.
-    pub fn temporary(&self, path: PathBuf) -> Result<TemporaryWatcher> {
-        let config = Config { path, recursive: false, debounce: WAIT_DEBOUNCE, exclude: vec![], include: vec![] };
+    pub fn temporary(&self, config: Config) -> Result<TemporaryWatcher> {
         self.start(config, false).map(|(watcher, _)| TemporaryWatcher { watches: self.clone(), watcher })
     }
 
@@ -101,7 +102,7 @@ impl Watches {
         });
         let inotify = match &state.inotify {
             Some(inotify) => inotify.clone(),
-            None => state.inotify.insert(Inotify::start()?).clone(),
+            None => Inotify::start(state.context.clone()).inspect(|started| state.inotify = Some(started.clone()))?,
         };
         let (watcher, info) = match joined {
             Some(joined) => joined,
@@ -149,10 +150,16 @@ pub fn ensure_watchable(path: &Path) -> Result<()> {
 /// Stops when it is dropped.
 pub struct TemporaryWatcher {
     watches: Watches,
-    watcher: Arc<Watcher>,
+    pub watcher: Arc<Watcher>,
 }
 
 impl TemporaryWatcher {
+    /// Completes once the kernel has told of every change made before the call.
+    pub async fn catch_up(&self) {
+        let inotify = self.watches.0.lock().inotify.clone();
+        let _ = tokio::task::spawn_blocking(move || inotify.as_deref().map(Inotify::catch_up)).await;
+    }
+
     /// Everything that happens for a while, or until the journal is full.
     pub async fn collect(&self, duration: Duration) -> EventPage {
         tokio::time::sleep(duration).await;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
+use sandyard_core::privileges;
 
-use super::journal::{ChangeKind, Journal, MAX_EVENTS, WatchEvent};
-use crate::content::real_path;
+use super::journal::{ChangeKind, Journal, WatchEvent};
 use crate::error::Result;
 use crate::glob::PathFilter;
-use crate::service::shown;
+use crate::paths::{real_path, shown};
 
 #[derive(PartialEq)]
 pub struct Config {
@@ -21,6 +21,23 @@ pub struct Config {
     pub debounce: Duration,
     pub exclude: Vec<String>,
     pub include: Vec<String>,
+    /// Reports each change as the kernel does: a move is a `Rename` of the old path and a `Create` of the new.
+    pub is_raw: bool,
+    /// Also sees into directories that only root can read.
+    pub is_root: bool,
+}
+
+impl Config {
+    /// For all changes to a path and its own entries, at once.
+    pub fn new(path: PathBuf) -> Self {
+        let (exclude, include) = (Vec::new(), Vec::new());
+        Self { path, recursive: false, debounce: Duration::ZERO, exclude, include, is_raw: false, is_root: false }
+    }
+
+    /// Runs `work` with the watcher's rights.
+    pub(super) fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.is_root { privileges::with_root_if_any(work) } else { work() }
+    }
 }
 
 pub struct Watcher {
@@ -65,7 +82,7 @@ impl Watcher {
             id: uuid::Uuid::new_v4().simple().to_string()[..12].to_owned(),
             created_at: epoch_seconds(SystemTime::now()),
             journal: Journal::default(),
-            target: real_path(&config.path),
+            target: config.enter(|| real_path(&config.path)),
             exclude: PathFilter::new(&config.exclude)?,
             include: PathFilter::new(&config.include)?,
             burst: Mutex::default(),
@@ -91,13 +108,18 @@ impl Watcher {
         below.unwrap_or_else(|| Path::new(path.file_name().unwrap_or_default()))
     }
 
-    pub(super) fn record(&self, mut change: Change) {
+    /// Publishes the burst early once it has `max_burst` changes, and says whether it did.
+    pub(super) fn record(&self, mut change: Change, max_burst: usize) -> bool {
         // Either half of a rename may be all that this watcher wants of it.
         if change.cookie == 0 && !self.reports(&change.path) {
-            return;
+            return false;
         }
         let mut burst = self.burst.lock();
-        if change.kind == ChangeKind::Remove {
+        if self.config.is_raw {
+            if change.cookie != 0 && change.kind == ChangeKind::Remove {
+                change.kind = ChangeKind::Rename;
+            }
+        } else if change.kind == ChangeKind::Remove {
             burst.seen.remove(&change.path);
         } else if change.cookie != 0 {
             if let Some(departure) = burst.changes.iter().rposition(|earlier| earlier.cookie == change.cookie) {
@@ -108,15 +130,19 @@ impl Watcher {
             let seen = burst.seen.entry(change.path.clone()).or_default();
             // `touch` and `cp` set a new file's times and mode as part of making it.
             if seen.contains(&change.kind) || change.kind == ChangeKind::Chmod && seen.contains(&ChangeKind::Create) {
-                return;
+                return false;
             }
             seen.push(change.kind);
         }
+        // The first half of a rename waits for its second, which never comes for a file that left the tree.
+        let is_departure = change.cookie != 0 && change.kind == ChangeKind::Remove;
         burst.changes.push(change);
         burst.due.get_or_insert_with(|| Instant::now() + self.config.debounce);
-        if burst.changes.len() >= MAX_EVENTS {
+        let is_full = burst.changes.len() >= if is_departure { 2 * max_burst } else { max_burst };
+        if is_full {
             self.publish(&mut burst);
         }
+        is_full
     }
 
     /// Publishes the burst if its time has come, and otherwise says when that will be.
@@ -130,7 +156,7 @@ impl Watcher {
 
     fn publish(&self, burst: &mut Burst) {
         let wanted = std::mem::take(burst).changes.into_iter().filter_map(|change| self.as_reported(change));
-        self.journal.append(wanted.map(|change| self.describe(change)).collect());
+        self.journal.append(self.config.enter(|| wanted.map(|change| self.describe(change)).collect()));
     }
 
     /// A rename out of the watched directory is a removal, and one into it a creation.

@@ -1,5 +1,7 @@
 //! The MCP tools that work on pages and tabs. They answer in prose, for a model to read.
 
+mod core_set;
+
 use sandyard_core::tools::Tool;
 use sandyard_core::{Group, NoArguments, ToolError, ToolOutput, ToolResult};
 use schemars::JsonSchema;
@@ -9,13 +11,14 @@ use serde::de::DeserializeOwned;
 use super::{Api, App, Outcome, on_tab, tabs};
 use crate::downloads::{Download, Transfer};
 use crate::page::{
-    Button, Destination, ELEMENT_TIMEOUT, Evaluation, ListedElement, OptionChoice, Shot, Size, Target, WaitUntil,
+    Button, Destination, ELEMENT_TIMEOUT, Evaluation, ListedElement, OptionChoice, ScreenshotOptions, Size, Target,
+    WaitUntil,
 };
 use crate::tab::{CALL_TIMEOUT, Tab};
 use crate::{Error, Result};
 
 pub fn register(api: &mut Api, browser: &App) {
-    let mut tools = Tools { api, browser };
+    let mut tools = Tools { api, browser, group: Group::Browser };
     tools.add("browser_navigate", "Open a URL in the active tab, and list what can be clicked there.", navigate);
     tools.add("browser_go_back", "Go back to the previous page.", |browser, _: NoArguments| {
         go(browser, Destination::Back)
@@ -24,7 +27,7 @@ pub fn register(api: &mut Api, browser: &App) {
         go(browser, Destination::Forward)
     });
     tools.add("browser_get_text", "Get the visible text of the page.", get_text).read_only();
-    tools.add("browser_get_markdown", "Get the page's main content as Markdown.", get_markdown).read_only();
+    tools.add("browser_get_markdown", "Get the page's visible text as Markdown.", get_markdown).read_only();
     tools.add("browser_read_links", "Get the text and URL of each link on the page, as JSON.", read_links).read_only();
     let description = "List what can be clicked, hovered or filled in, each with the index that other tools take.";
     tools.add("browser_get_clickable_elements", description, get_elements).read_only();
@@ -48,11 +51,13 @@ pub fn register(api: &mut Api, browser: &App) {
     tools
         .add("browser_close", "Close the browser with all its tabs. It starts again when next used.", close)
         .destructive();
+    core_set::register(&mut tools);
 }
 
 struct Tools<'a, 'b> {
     api: &'a mut Api<'b>,
     browser: &'a App,
+    group: Group,
 }
 
 impl Tools<'_, '_> {
@@ -62,11 +67,11 @@ impl Tools<'_, '_> {
         F: Future<Output = ToolResult> + Send + 'static,
     {
         let browser = self.browser.clone();
-        self.api.tool(name, Group::Browser, description, handler).available_when(move || browser.is_installed())
+        self.api.tool(name, self.group, description, handler).available_when(move || browser.is_installed())
     }
 }
 
-async fn say(browser: &App, work: impl AsyncFnOnce(&Tab) -> Result<String>) -> ToolResult {
+async fn text_result(browser: &App, work: impl AsyncFnOnce(&Tab) -> Result<String>) -> ToolResult {
     let Outcome { value, notice } = on_tab(browser, None, work).await?;
     Ok(notice.into_iter().fold(ToolOutput::text(value), ToolOutput::and_text))
 }
@@ -100,7 +105,7 @@ async fn navigate(browser: App, Address { url }: Address) -> ToolResult {
 }
 
 async fn go(browser: App, destination: Destination) -> ToolResult {
-    say(&browser, async |tab| {
+    text_result(&browser, async |tab| {
         let (verb, asked) = match &destination {
             Destination::Url(url) => ("Navigated", Some(url.clone())),
             Destination::Back => ("Navigated back", None),
@@ -119,19 +124,19 @@ async fn go(browser: App, destination: Destination) -> ToolResult {
 }
 
 async fn get_text(browser: App, _: NoArguments) -> ToolResult {
-    say(&browser, Tab::text).await
+    text_result(&browser, Tab::text).await
 }
 
 async fn get_markdown(browser: App, _: NoArguments) -> ToolResult {
-    say(&browser, async |tab| Ok(tab.markdown().await?.markdown)).await
+    text_result(&browser, async |tab| Ok(tab.markdown().await?.markdown)).await
 }
 
 async fn read_links(browser: App, _: NoArguments) -> ToolResult {
-    say(&browser, async |tab| Ok(tab.links().await?.to_string())).await
+    text_result(&browser, async |tab| Ok(tab.links().await?.to_string())).await
 }
 
 async fn get_elements(browser: App, _: NoArguments) -> ToolResult {
-    say(&browser, clickable).await
+    text_result(&browser, clickable).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -141,7 +146,7 @@ struct Click {
 }
 
 async fn click(browser: App, Click { index }: Click) -> ToolResult {
-    say(&browser, async |tab| {
+    text_result(&browser, async |tab| {
         let before = tab.url();
         tab.click(&Target::Index(index), Button::Left, 1, ELEMENT_TIMEOUT).await?;
         let moved = Some(tab.url()).filter(|url| *url != before).map(|url| format!("\nThe page is now {url}"));
@@ -160,7 +165,7 @@ struct Hover {
 
 async fn hover(browser: App, Hover { index, selector }: Hover) -> ToolResult {
     let target = target(selector, index)?;
-    say(&browser, async |tab| {
+    text_result(&browser, async |tab| {
         tab.click(&target, Button::Left, 0, ELEMENT_TIMEOUT).await.map(|()| format!("Hovered {target}"))
     })
     .await
@@ -181,7 +186,7 @@ struct Fill {
 
 async fn fill(browser: App, Fill { value, index, selector, clear }: Fill) -> ToolResult {
     let target = target(selector, index)?;
-    say(&browser, async |tab| {
+    text_result(&browser, async |tab| {
         tab.fill(&target, &value, clear, ELEMENT_TIMEOUT).await.map(|()| format!("Filled {target}"))
     })
     .await
@@ -201,7 +206,7 @@ async fn select(browser: App, Select { value, index, selector }: Select) -> Tool
     let target = target(selector, index)?;
     let (done, choice) =
         (format!("Selected {value} in {target}"), OptionChoice { value: Some(value), ..Default::default() });
-    say(&browser, async |tab| tab.select_option(&target, &choice, ELEMENT_TIMEOUT).await.map(|()| done)).await
+    text_result(&browser, async |tab| tab.select_option(&target, &choice, ELEMENT_TIMEOUT).await.map(|()| done)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -212,7 +217,7 @@ struct PressKey {
 
 async fn press_key(browser: App, PressKey { key }: PressKey) -> ToolResult {
     let done = format!("Pressed key: {key}");
-    say(&browser, async |tab| tab.press(&[key]).await.map(|()| done)).await
+    text_result(&browser, async |tab| tab.press(&[key]).await.map(|()| done)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -222,7 +227,7 @@ struct Scroll {
 }
 
 async fn scroll(browser: App, Scroll { amount }: Scroll) -> ToolResult {
-    say(&browser, async |tab| {
+    text_result(&browser, async |tab| {
         let scrolled = tab.scroll_by(0, amount.map_or(i32::MAX, |amount| amount as i32).into()).await?;
         let place = if scrolled.at_bottom { "This is" } else { "This is not" };
         Ok(format!("Scrolled {} pixels. {place} the bottom of the page.", scrolled.moved))
@@ -237,7 +242,7 @@ struct Script {
 }
 
 async fn evaluate(browser: App, Script { script }: Script) -> ToolResult {
-    say(&browser, async |tab| {
+    text_result(&browser, async |tab| {
         Ok(format!("Execution result:\n{:#}", tab.evaluate(&script, Evaluation::PLAYWRIGHT, CALL_TIMEOUT).await?))
     })
     .await
@@ -264,12 +269,12 @@ struct Screenshot {
 
 async fn screenshot(browser: App, asked: Screenshot) -> ToolResult {
     let size = Size { width: asked.width.unwrap_or(0), height: asked.height.unwrap_or(0) };
-    let shot = Shot {
+    let shot = ScreenshotOptions {
         full_page: asked.full_page,
         element: Target::from_either(asked.selector, asked.index),
         viewport: asked.width.or(asked.height).map(|_| size),
         numbered: asked.highlight,
-        ..Shot::default()
+        ..ScreenshotOptions::default()
     };
     let tab = browser.tab(None).await?;
     let image = tab.screenshot(shot).await?;
@@ -281,7 +286,9 @@ async fn screenshot(browser: App, asked: Screenshot) -> ToolResult {
 async fn new_tab(browser: App, Address { url }: Address) -> ToolResult {
     match tabs::open(&browser, Some(&url)).await? {
         (tab, None) => Ok(ToolOutput::text(format!("Opened new tab {} with URL: {}", tab.index, tab.url))),
-        (tab, Some(failure)) => Err(ToolError::new(format!("Opened new tab {}, but {failure}", tab.index))),
+        (tab, Some(failure)) => {
+            Err(ToolError::new(failure.code(), format!("Opened new tab {}, but {failure}", tab.index)))
+        }
     }
 }
 

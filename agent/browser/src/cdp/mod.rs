@@ -1,5 +1,7 @@
 //! A thin client of the Chrome DevTools Protocol: commands, their answers and events on one WebSocket.
 
+mod stream;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -17,6 +19,7 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
 use crate::{Error, Result};
+pub(crate) use stream::stream_list;
 
 /// Chromium sends nothing larger.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
@@ -45,7 +48,8 @@ struct Incoming<'a> {
     error: Option<&'a RawValue>,
 }
 
-struct Wire {
+struct Connection {
+    url: String,
     outgoing: mpsc::UnboundedSender<Message>,
     next_id: AtomicU32,
     /// `None` once the socket has closed.
@@ -55,7 +59,7 @@ struct Wire {
 /// The browser, or one target in it. The socket closes when the last clone is dropped.
 #[derive(Clone)]
 pub struct Channel {
-    wire: Arc<Wire>,
+    connection: Arc<Connection>,
     session: Option<String>,
 }
 
@@ -70,9 +74,14 @@ impl Channel {
             .map_err(|error| Error::Disconnected(error.to_string()))?;
         let (mut sink, mut stream) = socket.split();
         let (outgoing, mut queue) = mpsc::unbounded_channel();
-        let wire = Arc::new(Wire { outgoing, next_id: AtomicU32::new(1), waiting: Mutex::new(Some(HashMap::new())) });
+        let connection = Arc::new(Connection {
+            url: url.to_owned(),
+            outgoing,
+            next_id: AtomicU32::new(1),
+            waiting: Mutex::new(Some(HashMap::new())),
+        });
 
-        let weak = Arc::downgrade(&wire);
+        let weak = Arc::downgrade(&connection);
         tokio::spawn(async move {
             let write = async {
                 while let Some(message @ Message::Text(_)) = queue.recv().await
@@ -81,50 +90,55 @@ impl Channel {
             };
             let read = async {
                 while let Some(Ok(message)) = stream.next().await
-                    && let Some(wire) = weak.upgrade()
+                    && let Some(connection) = weak.upgrade()
                 {
-                    let browser = Channel { wire, session: None };
-                    if let Some(event) = message.to_text().ok().and_then(|text| browser.wire.receive(text)) {
+                    let browser = Channel { connection, session: None };
+                    if let Some(event) = message.to_text().ok().and_then(|text| browser.connection.receive(text)) {
                         on_event(&browser, event);
                     }
                 }
             };
             tokio::select! { () = write => {}, () = read => {} }
-            if let Some(wire) = weak.upgrade() {
-                wire.waiting.lock().take();
+            if let Some(connection) = weak.upgrade() {
+                connection.waiting.lock().take();
             }
         });
-        Ok(Self { wire, session: None })
+        Ok(Self { connection, session: None })
     }
 
     pub fn session(&self, id: &str) -> Self {
-        Self { wire: self.wire.clone(), session: Some(id.to_owned()) }
+        Self { connection: self.connection.clone(), session: Some(id.to_owned()) }
+    }
+
+    /// The address of the WebSocket.
+    pub fn url(&self) -> &str {
+        &self.connection.url
     }
 
     pub fn session_id(&self) -> Option<&str> {
         self.session.as_deref()
     }
 
-    /// Sends at once, so that several commands can be under way in a known order.
+    /// Sends at once, so that several commands can be in progress in a known order.
     pub fn call(&self, method: &str, params: Value) -> impl Future<Output = Result<Value>> + Send + use<> {
         let (answered, answer) = oneshot::channel();
-        let awaited = Awaited(self.wire.clone(), self.wire.next_id());
-        if let Some(waiting) = self.wire.waiting.lock().as_mut() {
+        let awaited = PendingCall(self.connection.clone(), self.connection.next_id());
+        if let Some(waiting) = self.connection.waiting.lock().as_mut() {
             waiting.insert(awaited.1, answered);
         }
         let sent = self.send(awaited.1, method, params);
         let method = method.to_owned();
         async move {
-            let _awaited = awaited;
+            let _pending = awaited;
             sent?;
             let answer = answer.await.map_err(|_| Error::Disconnected(format!("it ended during {method}")))?;
             answer.map_err(|message| Error::Protocol { method, message })
         }
     }
 
-    /// Sends a small command whose answer does not matter.
-    pub fn tell(&self, method: &str, params: Value) {
-        let _ = self.send(self.wire.next_id(), method, params);
+    /// Sends a small command, and does not wait for its answer.
+    pub fn send_and_forget(&self, method: &str, params: Value) {
+        let _ = self.send(self.connection.next_id(), method, params);
     }
 
     fn send(&self, id: u32, method: &str, params: Value) -> Result<()> {
@@ -137,23 +151,23 @@ impl Channel {
         if text.len() > MAX_COMMAND_BYTES {
             return Err(Error::Limit(format!("a browser command is limited to {MAX_COMMAND_BYTES} bytes")));
         }
-        self.wire.outgoing.send(Message::text(text)).map_err(|_| Error::Disconnected("it has ended".into()))
+        self.connection.outgoing.send(Message::text(text)).map_err(|_| Error::Disconnected("it has ended".into()))
     }
 
     pub fn is_closed(&self) -> bool {
-        self.wire.outgoing.is_closed()
+        self.connection.outgoing.is_closed()
     }
 
     pub async fn closed(&self) {
-        self.wire.outgoing.closed().await;
+        self.connection.outgoing.closed().await;
     }
 
     pub fn close(&self) {
-        let _ = self.wire.outgoing.send(Message::Close(None));
+        let _ = self.connection.outgoing.send(Message::Close(None));
     }
 }
 
-impl Wire {
+impl Connection {
     /// Chromium takes only ids that fit a signed 32-bit number.
     fn next_id(&self) -> u32 {
         self.next_id.fetch_add(1, Ordering::Relaxed) & (u32::MAX >> 1)
@@ -178,10 +192,10 @@ impl Wire {
     }
 }
 
-/// Forgets a command whose caller has stopped waiting.
-struct Awaited(Arc<Wire>, u32);
+/// Removes a command from the pending list when its caller stops waiting.
+struct PendingCall(Arc<Connection>, u32);
 
-impl Drop for Awaited {
+impl Drop for PendingCall {
     fn drop(&mut self) {
         if let Some(waiting) = self.0.waiting.lock().as_mut() {
             waiting.remove(&self.1);

@@ -9,15 +9,15 @@ use crate::error::Result;
 use crate::{Desktop, Size, settings};
 
 #[derive(Clone)]
-pub struct Follower {
+pub struct EnvSync {
     desktop: Arc<Desktop>,
     changes: watch::Receiver<Arc<TenantEnv>>,
     display: String,
     size: Size,
 }
 
-impl Follower {
-    /// Make it before the desktop can start.
+impl EnvSync {
+    /// Create it before the desktop can start.
     pub fn new(desktop: Arc<Desktop>) -> Self {
         let context = &desktop.context;
         let (changes, display, size) =
@@ -58,7 +58,7 @@ impl Follower {
             desktop.session.stop().await;
         } else {
             if size_changed {
-                desktop.ask(move |client| client.resize_screen(size)).await?;
+                desktop.with_client(move |client| client.resize_screen(size)).await?;
             }
             // Its clock shows the time zone, and what it launches inherits its variables.
             desktop.session.stop_panel().await;

@@ -1,30 +1,31 @@
-//! `sandbox_file_operations`: the `/v1` calls behind one tool.
+//! `sandbox_file_operations`: the common calls behind one tool.
 
-use sandyard_core::{Api, Group, ToolOutput, ToolResult};
+mod core_set;
+mod reading;
+
+pub(super) use reading::{Picture, keep_first_lines};
+use sandyard_core::{Api, Call, ErrorCode, Group, ToolOutput, ToolResult};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::shared;
-use super::v1::{
-    self, FileFindRequest, FileGlobRequest, FileListRequest, FileReadRequest, FileReplaceRequest, FileSearchRequest,
-    FileWriteRequest,
-};
-use crate::content::ContentEncoding;
+use crate::content::{ContentEncoding, LineRange, MAX_READ_BYTES, NewContent};
 use crate::error::Failure;
 use crate::grep::GrepRequest;
 use crate::service::Files;
+use crate::{glob, listing};
 
-const DESCRIPTION: &str = "Work with the sandbox's files. `read` a text file or a range of its lines; `write` or \
+const DESCRIPTION: &str = "Work with the sandbox's files. `read` a text file, a range of its lines, or an image; `write` or \
 append `content`; `replace` every `content` with `target`; `search` one file for the regex in `content`; `grep` a \
 directory for the regex in `pattern`; `find` or `glob` paths by the glob in `pattern`; `list` a directory. The answer \
-is JSON: check its `success`.";
+is JSON.";
 
 pub fn register(api: &mut Api<'_, Files>) {
-    api.tool("sandbox_file_operations", Group::Files, DESCRIPTION, file_operations).destructive();
+    api.tool_with_call("sandbox_file_operations", Group::Files, DESCRIPTION, file_operations).destructive();
+    core_set::register(api);
 }
 
-#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Action {
     Read,
@@ -97,61 +98,79 @@ struct Arguments {
 }
 
 /// The fields that tell why a call failed.
-struct Refusal(Value);
+struct Refusal(ErrorCode, Value);
 
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let details = failure.v1_details();
-        Self(json!({"message": details.message, "error": details}))
+        Self(failure.code(), failure.with_remedy(json!({"message": details.message, "error": details})))
     }
 }
 
 fn required(value: Option<String>, name: &str) -> Result<String, Refusal> {
-    value.ok_or_else(|| Refusal(json!({"error": format!("{name} is required for this action")})))
+    value.ok_or_else(|| {
+        Refusal(ErrorCode::InvalidRequest, json!({"error": format!("{name} is required for this action")}))
+    })
 }
 
-async fn file_operations(files: Files, arguments: Arguments) -> ToolResult {
-    let (action, path) = (arguments.action, arguments.path.clone());
-    let result = perform(files, arguments).await;
-    let success = result.is_ok();
-    let mut answer = result.unwrap_or_else(|Refusal(fields)| fields);
-    (answer["action"], answer["path"], answer["success"]) = (json!(action), path.into(), success.into());
+async fn file_operations(files: Files, call: Call, arguments: Arguments) -> ToolResult {
+    let (action, path, first_line) = (arguments.action, arguments.path.clone(), arguments.start_line.unwrap_or(0));
+    let picture = if action == Action::Read { Picture::read(&files, &path).await } else { None };
+    let result = match &picture {
+        Some(picture) => Ok(json!({"message": picture.description()})),
+        None => perform(files, arguments).await,
+    };
+    let code = result.as_ref().err().map(|Refusal(code, _)| *code);
+    let mut answer = result.unwrap_or_else(|Refusal(_, fields)| fields);
+    let note = match answer.get_mut("content") {
+        Some(Value::String(text)) => keep_first_lines(text, first_line.max(0) as usize, call.room()),
+        _ => None,
+    };
+    if let Some(note) = note {
+        (answer["truncated"], answer["hint"]) = (true.into(), note.into());
+    }
+    (answer["action"], answer["path"], answer["success"]) = (json!(action), path.into(), code.is_none().into());
     if let Some(fields) = answer.as_object_mut() {
         fields.shift_remove("file");
         fields.sort_keys();
     }
-    Ok(ToolOutput::json(&answer))
+    let output = ToolOutput::json(&answer).error_if(code);
+    Ok(picture.iter().fold(output, |output, picture| picture.after(output)))
 }
 
 async fn perform(files: Files, arguments: Arguments) -> Result<Value, Refusal> {
     let Arguments { path, content, pattern, exclude, recursive, max_results, sudo, .. } = arguments;
+    let files = files.with_sudo(sudo);
     Ok(match arguments.action {
         Action::Read => {
-            let (start_line, end_line) = (arguments.start_line, arguments.end_line);
-            json!(v1::read(files, FileReadRequest { file: path, start_line, end_line, sudo }).await?)
+            let range = LineRange::signed(arguments.start_line, arguments.end_line);
+            json!(files.read(&path, range, MAX_READ_BYTES).await?)
         }
         Action::Write => {
             let (content, encoding, append) = (required(content, "content")?, arguments.encoding, arguments.append);
-            let request = FileWriteRequest { file: path, content, encoding, append, sudo, ..Default::default() };
-            json!(v1::write(files, request).await?)
+            json!(files.write(&path, NewContent { content, encoding, append, ..Default::default() }).await?)
         }
         Action::Replace => {
-            let (old_str, new_str) = (required(content, "content")?, required(arguments.target, "target")?);
-            json!(v1::replace(files, FileReplaceRequest { file: path, old_str, new_str, sudo }).await?)
+            let (old, new) = (required(content, "content")?, required(arguments.target, "target")?);
+            json!(files.replace_all(&path, old, new).await?)
         }
         Action::Search => {
-            let regex = required(content.or(pattern), "content")?;
-            let found = v1::search(files, FileSearchRequest { file: path, regex, sudo }).await?;
+            let found = files.search_lines(&path, required(content.or(pattern), "content")?).await?;
             with_count(&found, "match_count", found.matches.len())
         }
         Action::Find => {
-            let found = v1::find(files, FileFindRequest { path, glob: required(pattern, "pattern")? }).await?;
+            let found = files.find(&path, required(pattern, "pattern")?, listing::MAX_LIMIT).await?;
             with_count(&found, "file_count", found.files.len())
         }
         Action::List => {
-            let (show_hidden, file_types) = (Some(arguments.show_hidden), arguments.file_types);
-            let request = FileListRequest { path, recursive, show_hidden, file_types, ..Default::default() };
-            json!(v1::list(files, request).await?)
+            let options = listing::Options {
+                depth: listing::depth(recursive, None),
+                show_hidden: arguments.show_hidden,
+                file_types: arguments.file_types,
+                limit: listing::MAX_LIMIT,
+                ..Default::default()
+            };
+            json!(files.list(&path, options).await?)
         }
         Action::Grep => {
             let request = GrepRequest {
@@ -167,20 +186,18 @@ async fn perform(files: Files, arguments: Arguments) -> Result<Value, Refusal> {
                 max_results,
                 ..Default::default()
             };
-            json!(shared::grep(files, request).await?)
+            json!(files.grep(request).await?)
         }
         Action::Glob => {
-            let request = FileGlobRequest {
-                path,
-                pattern: required(pattern, "pattern")?,
+            let options = glob::Options {
                 exclude,
                 include_hidden: arguments.show_hidden,
-                files_only: arguments.files_only,
-                include_metadata: arguments.include_metadata,
-                max_results,
-                ..Default::default()
+                files_only: arguments.files_only.unwrap_or(true),
+                include_metadata: arguments.include_metadata.unwrap_or(true),
+                limit: max_results.unwrap_or(glob::DEFAULT_MAX_RESULTS),
+                ..glob::Options::new(required(pattern, "pattern")?)
             };
-            json!(v1::glob(files, request).await?)
+            json!(files.glob(&path, options).await?)
         }
     })
 }

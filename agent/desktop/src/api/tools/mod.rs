@@ -1,9 +1,11 @@
 //! EdgeBox's sixteen `desktop_*` tools.
 
+mod core_set;
+
 use std::time::Duration;
 
 use sandyard_core::tools::Tool;
-use sandyard_core::{Api, Group, NoArguments, Registry, ToolOutput, ToolResult};
+use sandyard_core::{Api, ErrorCode, Group, NoArguments, Registry, ToolOutput, ToolResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -24,6 +26,7 @@ const MAX_KEY_PAUSE_MS: f64 = 25.0;
 struct Tools<'a> {
     api: Api<'a, Shared>,
     desktop: &'a Shared,
+    group: Group,
 }
 
 impl Tools<'_> {
@@ -33,12 +36,12 @@ impl Tools<'_> {
         description: &'static str,
         handler: impl Fn(Shared, A) -> F + Send + Sync + 'static,
     ) -> &mut Tool {
-        self.api.tool(name, Group::Desktop, description, handler).available_when(installed(self.desktop))
+        self.api.tool(name, self.group, description, handler).available_when(installed(self.desktop))
     }
 }
 
 pub fn register(registry: &mut Registry, desktop: &Shared) {
-    let mut tools = Tools { api: registry.api(desktop.clone()), desktop };
+    let mut tools = Tools { api: registry.api(desktop.clone()), desktop, group: Group::Desktop };
     tools.add("desktop_mouse_click", "Click at a point of the screen, or where the pointer is.", click);
     tools.add("desktop_mouse_double_click", "Double-click at a point, or where the pointer is.", double_click);
     tools.add("desktop_mouse_move", "Move the pointer to a point of the screen.", move_pointer);
@@ -68,6 +71,7 @@ pub fn register(registry: &mut Registry, desktop: &Shared) {
     tools.add("desktop_screenshot", "Take a screenshot of the whole screen, with the pointer.", screenshot).read_only();
     tools.add("desktop_launch_app", "Start an application. Its window opens a moment later.", launch);
     tools.add("desktop_wait", "Wait, to let the screen change.", wait).read_only();
+    core_set::register(&mut tools);
 }
 
 async fn perform(desktop: Shared, step: Step, answer: &str) -> ToolResult {
@@ -193,7 +197,7 @@ struct Listing {
 }
 
 async fn windows(desktop: Shared, Listing { include_minimized }: Listing) -> ToolResult {
-    let windows = desktop.ask(Client::windows).await?;
+    let windows = desktop.with_client(Client::windows).await?;
     let listed = windows.iter().filter(|window| include_minimized || !window.minimized).map(|window| {
         json!({
             "windowId": window.id.to_string(),
@@ -213,11 +217,12 @@ struct OneWindow {
 }
 
 async fn change_window(desktop: Shared, id: WindowId, change: WindowChange) -> ToolResult {
-    let success = match desktop.perform(id.change(change)).await {
-        Err(Error::UnknownWindow(_)) => false,
-        outcome => outcome.map(|()| true)?,
-    };
-    Ok(ToolOutput::json(&json!({"success": success})))
+    match desktop.perform(id.change(change)).await {
+        Err(error @ Error::UnknownWindow(_)) => {
+            Ok(ToolOutput::json(&json!({"success": false, "error": error.to_string()})).error(ErrorCode::NotFound))
+        }
+        outcome => Ok(outcome.map(|()| ToolOutput::json(&json!({"success": true})))?),
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
