@@ -1,12 +1,14 @@
-// Stops a cell at its deadline and keeps the session's variables. The agent sends SIGINT then, and replaces
+// Stops a cell at its deadline or on request, and keeps the session's variables. The agent sends SIGINT, and replaces
 // the process unless it hears that the cell has stopped, so this file reports only what it can vouch for.
 // @ts-check
 "use strict";
 
+const fs = require("node:fs");
 const process = require("node:process");
 const timers = require("node:timers");
 const timerPromises = require("node:timers/promises");
 const { syncBuiltinESMExports } = require("node:module");
+const { performance } = require("node:perf_hooks");
 const { Session } = require("node:inspector");
 const { promisify } = require("node:util");
 const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
@@ -17,6 +19,7 @@ const PATIENCE_MS = 200;
 const SETTLE_MS = 100;
 const SETTLE_ROUNDS = 10;
 
+/** @typedef {{ cell: number, timeoutMs: number, earlier: number }} Watch */
 /** @typedef {{ passed: boolean, cancel(): void }} Deadline */
 
 /**
@@ -29,19 +32,32 @@ const { setTimeout, clearTimeout, clearImmediate } = timers;
 let cellTimers = new Set();
 let cellAbort = new AbortController();
 let cells = 0;
+let earlierInterrupts = 0;
 /** @type {Worker | undefined} */
 let watchdog;
 let interrupt = () => {};
+
+/**
+ * How many interrupts the agent has sent. It adds a byte to this file for each, since a signal reaches only the main
+ * thread, and may reach it only once the next cell has begun.
+ */
+function interrupts() {
+  return fs.statSync(`${__dirname}/interrupts`, { throwIfNoEntry: false })?.size;
+}
 
 /** Runs on a thread of its own, since only another thread can break into a loop that never yields. */
 function watch() {
   const inspector = new Session();
   inspector.connectToMainThread();
-  parentPort?.on("message", async (/** @type {{ cell: number, timeoutMs: number }} */ { cell, timeoutMs }) => {
-    for (let wait = timeoutMs + PATIENCE_MS; Atomics.wait(runningCell, 0, cell, wait) === "timed-out"; ) {
+  parentPort?.on("message", async (/** @type {Watch} */ { cell, timeoutMs, earlier }) => {
+    const isRunningAfter = (/** @type {number} */ ms) => Atomics.wait(runningCell, 0, cell, ms) === "timed-out";
+    const deadline = performance.now() + timeoutMs;
+    do {
+      if (!isRunningAfter(Math.min(PATIENCE_MS, deadline - performance.now()))) return;
+    } while (performance.now() < deadline && (interrupts() ?? 0) <= earlier);
+    while (isRunningAfter(PATIENCE_MS)) {
       await new Promise((resolve) => inspector.post("Runtime.terminateExecution", resolve));
       parentPort?.postMessage(cell);
-      wait = PATIENCE_MS;
     }
   });
 }
@@ -88,13 +104,15 @@ function isQuiet(before) {
 
 /**
  * @param {number} timeoutMs
+ * @param {number} earlier How many interrupts were meant for earlier cells.
  * @param {() => void} onStopped
  * @returns {Deadline}
  */
-function start(timeoutMs, onStopped) {
+function start(timeoutMs, earlier, onStopped) {
+  earlierInterrupts = earlier;
   if (!watchdog) {
     trackTimers();
-    process.on("SIGINT", () => interrupt());
+    process.on("SIGINT", () => (interrupts() ?? Infinity) > earlierInterrupts && interrupt());
     watchdog = new Worker(__filename, { workerData: runningCell });
     watchdog.on("message", (cell) => cell === cells && interrupt());
   }
@@ -119,7 +137,7 @@ function start(timeoutMs, onStopped) {
   };
   cellAbort = new AbortController();
   setRunning(++cells);
-  watchdog.postMessage({ cell: cells, timeoutMs });
+  watchdog.postMessage({ cell: cells, timeoutMs, earlier });
   return deadline;
 }
 

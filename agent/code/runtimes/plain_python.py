@@ -6,8 +6,10 @@ Requests and replies are lines of JSON on that socket; what a cell prints goes t
 from __future__ import annotations
 
 import ast
+import base64
 import contextlib
 import inspect
+import io
 import json
 import linecache
 import os
@@ -16,6 +18,7 @@ import socket
 import sys
 import traceback
 import types
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -49,18 +52,44 @@ def describe(error: BaseException, max_chars: int) -> dict[str, object]:
     }
 
 
+def pictures(value: object, max_bytes: int) -> list[dict[str, object]]:
+    """What IPython would draw: the open figures of Matplotlib, and a value that can show itself as a PNG."""
+    images = []
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        for number in pyplot.get_fignums():
+            pyplot.figure(number).savefig(file := io.BytesIO(), format="png")
+            images.append(file.getvalue())
+        pyplot.close("all")
+    with contextlib.suppress(Exception):
+        images.append(bytes(value._repr_png_()))  # type: ignore[attr-defined]
+    while sum(map(len, images)) > max_bytes:
+        images.pop()
+    return [{"data": {"image/png": base64.b64encode(image).decode()}} for image in images]
+
+
 def run(request: dict[str, Any], filename: str, names: dict[str, Any]) -> dict[str, object]:
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             value = evaluate(request["code"], filename, names)
-            return {"result": None if value is None else repr(value)[: request["max_chars"]]}
+            result = None if value is None else repr(value)[: request["max_chars"]]
+            return {"result": result, "displays": pictures(value, 4 * request["max_chars"])}
         finally:
             signal.signal(signal.SIGINT, lambda *_: None)
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
             return {}
         return {"error": describe(error, request["max_chars"])}
+
+
+@contextlib.contextmanager
+def variables(wanted: dict[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ[name] for name in wanted if name in os.environ}
+    os.environ.update(wanted)
+    yield
+    for name in wanted:
+        os.environ.pop(name, None)
+    os.environ.update(earlier)
 
 
 def serve() -> None:
@@ -71,7 +100,9 @@ def serve() -> None:
     sys.path[0] = ""
     pid = os.getpid()
     for count, line in enumerate(connection.makefile("rb"), start=1):
-        reply = run(json.loads(line), f"<cell-{count}>", vars(main))
+        request = json.loads(line)
+        with variables(request["env"]):
+            reply = run(request, f"<cell-{count}>", vars(main))
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()

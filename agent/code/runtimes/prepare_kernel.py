@@ -100,15 +100,19 @@ def bound_messages(max_chars: int) -> None:
     session.pack = pack_bounded
 
 
-def prepare(settings_json: str) -> None:
-    settings = json.loads(settings_json)
-    if settings["waiting_since"] is not None:
-        check_packages(settings["waiting_since"])
-    for name, value in settings["env"].items():
+def assign(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
         if value is None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+
+
+def prepare(settings_json: str) -> None:
+    settings = json.loads(settings_json)
+    if settings["waiting_since"] is not None:
+        check_packages(settings["waiting_since"])
+    assign(settings["env"])
     time.tzset()
     tempfile.tempdir = None
     os.chdir(settings["cwd"])
@@ -120,6 +124,15 @@ def prepare(settings_json: str) -> None:
     share_real_streams()
     suit_scripts()
     bound_messages(settings["max_chars"])
+
+
+def set_variables(variables: dict[str, str]) -> None:
+    shell().earlier_variables = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+
+
+def restore_variables() -> None:
+    assign(shell().earlier_variables)
 
 
 def release_variables() -> None:

@@ -17,7 +17,9 @@ const { enterDirectory, evaluate } = require("./evaluate.cjs");
  * @property {string} code
  * @property {boolean} typescript
  * @property {string} cwd
+ * @property {Record<string, string>} env Variables that last for this cell.
  * @property {number} timeout_ms
+ * @property {number} interrupts How many the agent has sent before this cell.
  * @property {number} max_chars
  * @property {boolean} last The process ends once this cell's timers and sockets are done, as a script's does.
  */
@@ -30,6 +32,7 @@ process.argv.length = 2;
  * @typedef {object} Cell
  * @property {Request} request
  * @property {import("./deadline.cjs").Deadline} [deadline]
+ * @property {[string, string | undefined][]} earlierEnv
  * @property {boolean} isEvaluated
  * @property {object} [uncaught] The first error that nothing caught while it ran.
  */
@@ -52,6 +55,10 @@ function send(reply, onSent) {
 function finish(reply) {
   const error = running?.uncaught;
   running?.deadline?.cancel();
+  for (const [name, value] of running?.earlierEnv ?? []) {
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
+  }
   running = undefined;
   send({ ...reply, done: !error });
   if (error) send({ error, done: true });
@@ -92,6 +99,18 @@ function describe(thrown, maxChars) {
   };
 }
 
+/**
+ * Node.js has no `display`, so a cell shows a picture by ending with its bytes.
+ * @param {unknown} value
+ * @param {number} maxChars
+ */
+function pictureOf(value, maxChars) {
+  if (!types.isUint8Array(value) || value.length > 4 * maxChars) return [];
+  const bytes = Buffer.from(value);
+  const type = { "89504e": "image/png", ffd8ff: "image/jpeg" }[bytes.toString("hex", 0, 3)];
+  return type ? [{ data: { [type]: bytes.toString("base64") } }] : [];
+}
+
 /** @param {unknown} thrown */
 function fail(thrown) {
   if (!running) return;
@@ -103,8 +122,13 @@ function fail(thrown) {
 
 /** @param {Request} request */
 async function run(request) {
-  const deadline = request.last ? undefined : require("./deadline.cjs").start(request.timeout_ms, () => finish({}));
-  const cell = { request, deadline, isEvaluated: false };
+  const deadline = request.last
+    ? undefined
+    : require("./deadline.cjs").start(request.timeout_ms, request.interrupts, () => finish({}));
+  /** @type {Cell["earlierEnv"]} */
+  const earlierEnv = Object.keys(request.env).map((name) => [name, process.env[name]]);
+  Object.assign(process.env, request.env);
+  const cell = { request, deadline, earlierEnv, isEvaluated: false };
   running = cell;
   if (request.last) channel.unref();
   const isCurrent = () => running === cell && !deadline?.passed;
@@ -116,7 +140,7 @@ async function run(request) {
     if (!isCurrent()) return;
     const result = value === undefined ? undefined : inspect(value).slice(0, request.max_chars);
     cell.isEvaluated = true;
-    (request.last ? send : finish)({ result });
+    (request.last ? send : finish)({ result, displays: pictureOf(value, request.max_chars) });
   } catch (thrown) {
     if (isCurrent()) fail(thrown);
   }

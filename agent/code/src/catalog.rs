@@ -1,4 +1,4 @@
-//! What this image can run. It is looked up anew for each new interpreter, so that a kernel just installed is found.
+//! What this image can run. It is looked up again for each new interpreter, so that a kernel just installed is found.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -92,9 +92,9 @@ impl Runtime {
     }
 }
 
-/// What a caller asks for.
+/// The runtime that a caller asks for.
 #[derive(Clone, Copy, Debug)]
-pub enum Wanted<'a> {
+pub enum RuntimeRequest<'a> {
     /// A kernel if there is one, else plain Python.
     Python,
     /// A kernel by name or language. An unknown one gives the default, as in AIO Sandbox.
@@ -105,8 +105,8 @@ pub enum Wanted<'a> {
     Node(Option<&'a str>),
 }
 
-impl Wanted<'_> {
-    pub(crate) fn resolve(self, context: &Context) -> Result<Runtime, CodeError> {
+impl RuntimeRequest<'_> {
+    pub fn resolve(self, context: &Context) -> Result<Runtime, CodeError> {
         let missing = |what: &str, remedy| CodeError::Missing { what: what.to_owned(), remedy };
         match self {
             Self::Python => {
@@ -139,8 +139,8 @@ impl Wanted<'_> {
         }
     }
 
-    /// Whether a session's runtime serves this wish, judged without touching the disk.
-    pub(crate) fn is_plainly(self, runtime: &Runtime) -> bool {
+    /// Whether a session's runtime satisfies this request, judged without touching the disk.
+    pub(crate) fn is_served_by(self, runtime: &Runtime) -> bool {
         match self {
             Self::Python => runtime.language() == PYTHON,
             Self::Kernel(name) => name.is_none_or(|name| name.eq_ignore_ascii_case(runtime.name())),

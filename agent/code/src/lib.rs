@@ -1,17 +1,22 @@
-//! Running code in Jupyter kernels, in Node.js, and in plain Python where there is no kernel.
+//! Runs code in Jupyter kernels, in Node.js, and in plain Python where there is no kernel.
 //!
-//! [`catalog`] finds what the image can run, an `interpreter` is one such process, and `sessions` keeps interpreters
-//! between calls. [`Code`] ties them together, and `api` serves it as `/v1`, `/v2` and MCP.
+//! [`catalog`] finds the runtimes in the image, and an `interpreter` is one running process. `sessions` keeps
+//! interpreters between calls, and `prewarm` starts one in advance. A cell's output is collected in an [`outcome`] or
+//! streamed through a [`feed`]. The service, [`Code`], ties them together, and `api` adapts it to `/v1`, `/v2` and MCP.
 
 mod api;
 pub mod catalog;
 mod error;
+pub mod feed;
 mod interpreter;
 pub mod outcome;
+mod output;
+mod prewarm;
 mod service;
 mod sessions;
-mod spare;
 
 pub use api::register;
-use error::CodeError;
-use service::Code;
+pub use error::CodeError;
+pub use interpreter::{Cell, Launch};
+pub use service::Code;
+pub use sessions::Lease;

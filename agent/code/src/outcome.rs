@@ -1,18 +1,24 @@
 //! What a cell printed, showed and raised, collected within fixed bounds.
 
-use std::sync::LazyLock;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use regex::Regex;
-use sandyard_core::utf8::{self, WholeCharacters};
+use parking_lot::Mutex;
+use sandyard_core::ErrorCode;
+use sandyard_core::utf8::{self, Utf8Buffer};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde::Serialize;
+
+use crate::feed::{Feed, Update};
+pub use crate::output::{Bundle, Output, Raised, Stream};
 
 /// Printed text that one cell may return.
 pub const MAX_TEXT_CHARS: usize = 2_000_000;
 /// Results, images and errors that one cell may return, as JSON.
 pub const MAX_RICH_BYTES: usize = 8 * MAX_TEXT_CHARS;
 pub const MAX_OUTPUTS: usize = 10_000;
+/// 128 plus the number of a standard signal.
+const SIGNAL_EXIT_CODES: RangeInclusive<i32> = 129..=159;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -24,72 +30,14 @@ pub enum Status {
     Timeout,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[schemars(rename = "CodeStream")]
-pub enum Stream {
-    Stdout,
-    Stderr,
-}
+/// What a running cell has printed, for a caller that is answered before the cell ends.
+#[derive(Clone, Debug, Default)]
+pub struct Echo(Arc<Mutex<Outcome>>);
 
-/// One value in several forms.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default)]
-pub struct Bundle {
-    /// By media type, such as `text/plain`. Images are in base64.
-    pub data: Map<String, Value>,
-    pub metadata: Map<String, Value>,
-    #[serde(skip_serializing)]
-    #[schemars(skip)]
-    transient: Value,
-}
-
-impl Bundle {
-    pub fn text(text: String) -> Self {
-        Self { data: Map::from_iter([("text/plain".to_owned(), text.into())]), ..Self::default() }
+impl Echo {
+    pub fn read<T>(&self, read: impl FnOnce(&Outcome) -> T) -> T {
+        read(&self.0.lock())
     }
-
-    fn display_id(&self) -> Option<&Value> {
-        self.transient.get("display_id")
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default)]
-pub struct Raised {
-    pub ename: String,
-    pub evalue: String,
-    pub traceback: Vec<String>,
-}
-
-impl Raised {
-    pub fn new(name: &str, value: impl ToString) -> Self {
-        let evalue = value.to_string();
-        Self { ename: name.to_owned(), traceback: vec![format!("{name}: {evalue}")], evalue }
-    }
-
-    /// The traceback without colours.
-    pub fn plain_traceback(&self) -> Vec<String> {
-        static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").expect("it is valid"));
-        self.traceback.iter().map(|line| COLOUR.replace_all(line, "").into_owned()).collect()
-    }
-}
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[serde(tag = "output_type", rename_all = "snake_case")]
-#[schemars(rename = "CodeOutput")]
-pub enum Output {
-    Stream {
-        name: Stream,
-        text: String,
-    },
-    ExecuteResult {
-        #[serde(flatten)]
-        bundle: Bundle,
-        execution_count: Option<u64>,
-    },
-    DisplayData(Bundle),
-    Error(Raised),
 }
 
 #[derive(Debug, Default)]
@@ -103,6 +51,13 @@ pub struct Outcome {
     pub process_exit: Option<i32>,
     /// The session's earlier interpreter had gone, so this cell ran without its variables.
     pub restarted: bool,
+    /// How to get a permission that the cell was denied.
+    pub remedy: Option<&'static str>,
+    /// Set if it failed for a reason outside its code.
+    code: Option<ErrorCode>,
+    echo: Option<Echo>,
+    /// Takes all outputs but the last error, which are then not kept or counted here.
+    feed: Option<Feed>,
     text_chars: usize,
     rich_bytes: usize,
     /// Says what was left out. It becomes the last output.
@@ -110,19 +65,40 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn reported_to(echo: Option<Echo>, feed: Option<Feed>) -> Self {
+        Self { echo, feed, ..Self::default() }
+    }
+
+    pub(crate) fn feed(&self) -> Option<&Feed> {
+        self.feed.as_ref()
+    }
+
+    pub(crate) fn set_execution_count(&mut self, count: u64) {
+        if let (None, Some(feed)) = (self.execution_count.replace(count), &self.feed) {
+            feed.send(Update::Began(count));
+        }
+    }
+
     /// A cell that failed for a reason outside its code.
-    pub fn failure(name: &str, reason: impl ToString) -> Self {
+    pub fn failure(code: ErrorCode, name: &str, reason: impl ToString) -> Self {
         let mut outcome = Self::default();
-        outcome.fail(Status::Error, name, reason);
+        outcome.fail(code, name, reason);
         outcome
     }
 
-    pub fn fail(&mut self, status: Status, name: &str, reason: impl ToString) {
-        self.status = status;
+    pub fn fail(&mut self, code: ErrorCode, name: &str, reason: impl ToString) {
+        self.status = if code == ErrorCode::Timeout { Status::Timeout } else { Status::Error };
+        self.code = Some(code);
         self.outputs.push(Output::Error(Raised::new(name, reason)));
     }
 
     pub fn print(&mut self, stream: Stream, printed: &str) {
+        if let Some(Echo(echo)) = &self.echo {
+            echo.lock().print(stream, printed);
+        }
+        if let Some(feed) = &self.feed {
+            return feed.print(stream, printed);
+        }
         let room = MAX_TEXT_CHARS - self.text_chars;
         let kept = printed.char_indices().nth(room).map_or(printed, |(end, _)| &printed[..end]);
         if kept.len() < printed.len() {
@@ -138,14 +114,19 @@ impl Outcome {
 
     /// Keeps a result, display or error of `bytes` whole, or else not at all.
     pub fn show(&mut self, output: Output, bytes: usize) {
-        if self.admit(bytes) {
+        if let Some(feed) = &self.feed {
+            match output {
+                Output::Error(_) => self.outputs = vec![output],
+                _ => feed.send(Update::Output(output)),
+            }
+        } else if self.admit(bytes) {
             self.push(output);
         }
     }
 
-    /// Replaces what this cell showed under the same display id.
+    /// Replaces what this cell showed under the same display id. What a feed has taken stays as it was.
     pub fn update(&mut self, update: Bundle, bytes: usize) {
-        if !self.admit(bytes) {
+        if self.feed.is_some() || !self.admit(bytes) {
             return;
         }
         let earlier = self.outputs.iter_mut().rev().find_map(|output| match output {
@@ -160,6 +141,7 @@ impl Outcome {
 
     /// Ends the collecting.
     pub fn seal(&mut self) {
+        self.feed = None;
         if !self.cuts.is_empty() {
             self.outputs.push(Output::Stream { name: Stream::Stderr, text: std::mem::take(&mut self.cuts).concat() });
         }
@@ -176,14 +158,17 @@ impl Outcome {
         })
     }
 
-    /// The plain text of each result and display.
-    pub fn results(&self) -> impl Iterator<Item = &str> {
+    /// The results and displays.
+    pub fn shown(&self) -> impl Iterator<Item = &Bundle> {
         self.outputs.iter().filter_map(|output| match output {
-            Output::ExecuteResult { bundle, .. } | Output::DisplayData(bundle) => {
-                bundle.data.get("text/plain")?.as_str()
-            }
+            Output::ExecuteResult { bundle, .. } | Output::DisplayData(bundle) => Some(bundle),
             _ => None,
         })
+    }
+
+    /// The plain text of each result and display.
+    pub fn results(&self) -> impl Iterator<Item = &str> {
+        self.shown().filter_map(Bundle::plain_text)
     }
 
     /// Why the cell failed, if it did.
@@ -194,8 +179,31 @@ impl Outcome {
         })
     }
 
+    pub fn error_code(&self) -> Option<ErrorCode> {
+        (self.status != Status::Ok).then(|| self.code.unwrap_or(ErrorCode::ExecutionFailed))
+    }
+
+    /// Whether it failed for lack of a permission, in the words of Python, Node.js or the C library.
+    pub fn was_denied(&self) -> bool {
+        self.error().is_some_and(|raised| {
+            raised.ename == "PermissionError"
+                || ["EACCES", "Permission denied"].iter().any(|it| raised.evalue.contains(it))
+        })
+    }
+
     pub fn exit_code(&self) -> i32 {
-        self.process_exit.filter(|code| *code != 0).unwrap_or((self.status != Status::Ok).into())
+        let code = self.own_exit_code().or(self.process_exit).filter(|code| *code != 0);
+        code.unwrap_or((self.status != Status::Ok).into())
+    }
+
+    /// The status with which the program ended itself, as opposed to a signal or an error that ended it.
+    pub fn own_exit_code(&self) -> Option<i32> {
+        let raised = self.error()?;
+        match raised.ename.as_str() {
+            "SystemExit" => raised.evalue.parse().ok(),
+            "ProcessError" => self.process_exit.filter(|code| !SIGNAL_EXIT_CODES.contains(code)),
+            _ => None,
+        }
     }
 
     fn admit(&mut self, bytes: usize) -> bool {
@@ -225,7 +233,7 @@ impl Outcome {
 
 /// Turns a pipe's bytes into text, keeping a character whole that straddles two reads.
 #[derive(Debug, Default)]
-pub struct Decoder(WholeCharacters);
+pub struct Decoder(Utf8Buffer);
 
 impl Decoder {
     pub fn decode(&mut self, bytes: &[u8]) -> String {

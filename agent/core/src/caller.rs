@@ -29,8 +29,8 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Reads the forwarding headers, and passes over any that could not stand in a URL.
-    /// `path_ticket` is that of a `/t/{ticket}` which reached the agent itself.
+    /// Reads the forwarding headers, and skips any that could not stand in a URL. `path_ticket` is that of a
+    /// `/t/{ticket}` which reached the agent itself.
     pub fn from_headers(request: &HeaderMap, path_ticket: Option<&str>) -> Self {
         let first = |name: &HeaderName| Some(request.get(name)?.to_str().ok()?.split(',').next()?.trim());
         let host = [headers::FORWARDED_HOST, header::HOST].iter().filter_map(first).find(|host| is_host(host));

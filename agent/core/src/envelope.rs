@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::{ErrorCode, notices};
+
 /// What most handlers return.
 pub type ApiResult<T> = Result<Reply<T>, ApiError>;
 
@@ -14,7 +16,11 @@ pub type ApiResult<T> = Result<Reply<T>, ApiError>;
 #[schemars(inline)]
 pub struct Reply<T> {
     /// Whether the operation did what was asked.
-    pub success: bool,
+    success: bool,
+    /// Why it failed. Absent on success.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "ErrorCode")]
+    code: Option<ErrorCode>,
     pub message: String,
     pub data: Option<T>,
     /// What to try next.
@@ -31,24 +37,31 @@ impl<T> Reply<T> {
 
     /// Success with `data: null`.
     pub fn empty() -> Self {
-        Self { success: true, message: "Operation successful".into(), data: None, hint: None, beside: Map::new() }
+        let message = "Operation successful".into();
+        Self { success: true, code: None, message, data: None, hint: None, beside: Map::new() }
     }
 
     /// HTTP 200 with `success: false`.
-    pub fn failed(message: impl ToString, data: Option<T>) -> Self {
-        Self { success: false, message: message.to_string(), data, ..Self::empty() }
+    pub fn failed(code: ErrorCode, message: impl ToString, data: Option<T>) -> Self {
+        Self { message: message.to_string(), data, ..Self::empty() }.failure(Some(code))
     }
 
     pub fn message(self, message: impl ToString) -> Self {
         Self { message: message.to_string(), ..self }
     }
 
-    pub fn success(self, success: bool) -> Self {
-        Self { success, ..self }
+    /// With a code it is a failure, and with none a success.
+    pub fn failure(self, code: Option<ErrorCode>) -> Self {
+        Self { success: code.is_none(), code, ..self }
     }
 
     pub fn hint(self, hint: impl ToString) -> Self {
         Self { hint: Some(hint.to_string()), ..self }
+    }
+
+    /// Takes the sandbox's notices into the hint. Only an envelope that is nested in another answer needs this.
+    pub fn with_notices(self) -> Self {
+        Self { hint: notices::before(self.hint), ..self }
     }
 
     /// Adds a field at the top level, beside `success`.
@@ -60,7 +73,7 @@ impl<T> Reply<T> {
 
 impl<T: Serialize> IntoResponse for Reply<T> {
     fn into_response(self) -> Response {
-        json_response(serde_json::to_vec(&self))
+        json_response(serde_json::to_vec(&self.with_notices()))
     }
 }
 
@@ -76,6 +89,7 @@ pub(crate) fn json_response(body: serde_json::Result<Vec<u8>>) -> Response {
 #[error("{}", self.description())]
 pub struct ApiError {
     pub status: StatusCode,
+    pub code: ErrorCode,
     pub message: String,
     details: Box<Details>,
 }
@@ -95,9 +109,9 @@ struct Invalid {
 }
 
 impl ApiError {
-    /// `StatusCode::OK` is allowed, for the `/v1` routes that report failure that way.
+    /// It has the status's general code, which [`Self::code`] can make more exact.
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string(), details: Box::default() }
+        Self { status, code: ErrorCode::of_status(status), message: message.to_string(), details: Box::default() }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -121,7 +135,12 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
-    /// 503: the image lacks a capability, or it is not working now. `hint` gives the remedy.
+    /// 503: the image lacks a capability, so a retry is of no use. `hint` gives the remedy.
+    pub fn unsupported(message: impl ToString, hint: impl ToString) -> Self {
+        Self::unavailable(message, hint).code(ErrorCode::Unsupported)
+    }
+
+    /// 503: a capability is not working now. `hint` gives the remedy.
     pub fn unavailable(message: impl ToString, hint: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message).hint(hint)
     }
@@ -138,6 +157,11 @@ impl ApiError {
         Self { message: message.to_string(), ..self }
     }
 
+    pub fn code(self, code: ErrorCode) -> Self {
+        Self { code, ..self }
+    }
+
+    /// Keeps the code. `StatusCode::OK` is allowed, for the `/v1` routes that report failure that way.
     pub fn status(self, status: StatusCode) -> Self {
         Self { status, ..self }
     }
@@ -165,14 +189,14 @@ impl ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let Details { hint, data, invalid } = *self.details;
-        let mut body = json!({"success": false, "message": self.message, "data": data});
+        let mut body = json!({"success": false, "code": self.code, "message": self.message, "data": data});
         match invalid {
             // Clients of aiod read `errors`, and the 1.x SDKs read `detail`.
             Some(Invalid { location, message, kind }) => {
                 body["errors"] = json!([{"location": location, "message": message, "type": kind}]);
                 body["detail"] = json!([{"loc": location, "msg": message, "type": kind}]);
             }
-            None => body["hint"] = json!(hint),
+            None => body["hint"] = json!(notices::before(hint)),
         }
         (self.status, json_response(serde_json::to_vec(&body))).into_response()
     }

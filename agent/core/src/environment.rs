@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
-use crate::{TenantEnv, User};
+use crate::{Layout, User};
+
+/// The variables of the Sandbox's `env`.
+pub type TenantEnv = BTreeMap<String, String>;
 
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
@@ -16,9 +19,14 @@ pub fn is_private_variable(name: &OsStr) -> bool {
 }
 
 /// The agent's environment without its secrets, with what programs expect filled in, under the tenant's.
-pub(crate) fn for_children(user: &User, tenant: &TenantEnv) -> Variables {
+pub(crate) fn for_children(layout: &Layout, tenant: &TenantEnv) -> Variables {
+    let user = &layout.user;
     let mut variables: Variables = std::env::vars_os().filter(|(name, _)| !is_private_variable(name)).collect();
-    variables.extend(identity(user));
+    for (name, value) in identity(user) {
+        if !layout.keeps_image_env || name == "HOME" || !variables.contains_key(&name) {
+            variables.insert(name, value);
+        }
+    }
     for (name, value) in [("PATH", DEFAULT_PATH), ("LANG", "C.UTF-8"), ("DISPLAY", DEFAULT_DISPLAY)] {
         let current = variables.entry(name.into()).or_default();
         if current.is_empty() {
@@ -26,7 +34,8 @@ pub(crate) fn for_children(user: &User, tenant: &TenantEnv) -> Variables {
         }
     }
     let user_bin = user.home.join(".local/bin");
-    if let Some(path) = variables.get_mut(OsStr::new("PATH"))
+    if !layout.keeps_image_env
+        && let Some(path) = variables.get_mut(OsStr::new("PATH"))
         && !std::env::split_paths(path).any(|directory| directory == user_bin)
     {
         *path = [user_bin.as_os_str(), path.as_os_str()].join(OsStr::new(":"));

@@ -1,7 +1,7 @@
 //! Extractors that read input leniently and refuse it in our envelope. Use these in place of axum's.
 
 use axum::body::Body;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{FromRequest, FromRequestParts, Request, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use http::StatusCode;
@@ -29,6 +29,9 @@ pub struct Query<T>(pub T);
 /// The `{parameters}` of the route's path.
 #[derive(Clone, Debug)]
 pub struct Path<T>(pub T);
+
+/// A request to switch to WebSocket.
+pub struct Upgrade(pub WebSocketUpgrade);
 
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Json<T> {
     type Rejection = ApiError;
@@ -60,6 +63,15 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
             Ok(axum::extract::Path(parameters)) => Ok(Self(parameters)),
             Err(rejection) => Err(ApiError::invalid(&["path"], "value_error", rejection.body_text())),
         }
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Upgrade {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let upgrade = WebSocketUpgrade::from_request_parts(parts, state).await;
+        upgrade.map(Self).map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Reads JSON as clients really send it: `null` for an absent field, `600.0` or `"600"` for an integer, `"true"`
 //! for a boolean, and one item, or JSON in a string, for a list.
 
+use std::any::TypeId;
+
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 use serde_json::{Error, Map, Value};
@@ -63,7 +65,7 @@ fn present_fields(fields: Map<String, Value>) -> Fields {
 
 /// Free-form JSON is passed on to some other program, for which a `null` may mean something.
 fn is_free_form<T>() -> bool {
-    std::any::type_name::<T>().contains("serde_json::value::Value")
+    [TypeId::of::<Value>(), TypeId::of::<Map<String, Value>>()].contains(&typeid::of::<T>())
 }
 
 macro_rules! numbers {

@@ -16,7 +16,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, UnixStream};
 use tokio_util::either::Either;
 
-use crate::{ApiError, outbound};
+use crate::{ApiError, ErrorCode, outbound};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const RELAY_BUFFER_BYTES: usize = 64 << 10;
@@ -32,7 +32,7 @@ pub enum Upstream {
 /// It converts to a 502.
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
-    #[error("nothing answers on {0}: {1}")]
+    #[error("nothing answers on {0}: {kind}", kind = .1.kind())]
     Connect(Upstream, io::Error),
     #[error("the server on {} gave no HTTP answer: {}", .0, outbound::explain(.1))]
     Exchange(Upstream, hyper::Error),
@@ -42,9 +42,11 @@ pub enum ProxyError {
 
 impl From<ProxyError> for ApiError {
     fn from(error: ProxyError) -> Self {
-        let status =
-            if matches!(error, ProxyError::Target(_)) { StatusCode::BAD_REQUEST } else { StatusCode::BAD_GATEWAY };
-        Self::new(status, error)
+        match error {
+            ProxyError::Connect(..) => Self::new(StatusCode::BAD_GATEWAY, error).code(ErrorCode::PortClosed),
+            ProxyError::Exchange(..) => Self::new(StatusCode::BAD_GATEWAY, error),
+            ProxyError::Target(_) => Self::bad_request(error),
+        }
     }
 }
 

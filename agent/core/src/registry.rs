@@ -6,24 +6,36 @@ use std::time::Duration;
 
 use axum::extract::Request;
 use axum::handler::Handler;
+use axum::response::Response;
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::Method;
 use rust_embed::RustEmbed;
+use sandyard_protocol::binding::Binding;
+use sandyard_protocol::control::FilesReport;
+use sandyard_protocol::files::Preload;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
 
 use crate::openapi::Signature;
 use crate::routes::{Route, RouteHandler};
 use crate::tools::{Tool, ToolServer};
-use crate::{Caller, Context, Group, ToolResult, assets, lenient};
+use crate::{Call, Caller, Context, Group, ToolResult, assets, lenient};
 
 /// How long the hooks of [`Registry::on_stopping`] have, all together.
-pub const STOPPING_HOOKS_LIMIT: Duration = Duration::from_secs(16);
+pub const STOPPING_HOOKS_TIMEOUT: Duration = Duration::from_secs(16);
 
 pub type Hook = Box<dyn Fn() -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+type MessageHook<M> = Box<dyn Fn(Arc<M>) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+type RestoreHook = Box<dyn Fn() -> BoxFuture<'static, Result<Option<String>, String>> + Send + Sync>;
+type FilesReporter = Box<dyn Fn() -> Option<FilesReport> + Send + Sync>;
+/// Takes over a connection that was not meant for the agent, or returns it.
+pub type ConnectionInterceptor = fn(TcpStream) -> Option<TcpStream>;
+pub type ControlHandler = Box<dyn Fn(Bytes) -> BoxFuture<'static, Response> + Send + Sync>;
 pub type ToolServers = Box<dyn Fn() -> Vec<Arc<dyn ToolServer>> + Send + Sync>;
 pub type CapabilityProbe = Box<dyn Fn() -> BoxFuture<'static, Value> + Send + Sync>;
 
@@ -35,10 +47,17 @@ pub struct Registry {
     pub tool_servers: Option<ToolServers>,
     pub capabilities: Vec<(&'static str, CapabilityProbe)>,
     pub prestarts: Vec<(&'static str, Hook)>,
+    pub connection_interceptor: ConnectionInterceptor,
+    pub control_routes: Vec<(&'static str, ControlHandler)>,
+    pub binding_hooks: Vec<MessageHook<Binding>>,
+    pub preload_hook: Option<MessageHook<Preload>>,
+    pub files_reporter: Option<FilesReporter>,
+    pub restore_hook: Option<RestoreHook>,
     pub setup_hooks: Vec<Hook>,
     pub bound_hooks: Vec<Hook>,
     pub stopping_hooks: Vec<Hook>,
     pub shutdown_hooks: Vec<Hook>,
+    pub final_save_hooks: Vec<Hook>,
 }
 
 impl Registry {
@@ -50,10 +69,17 @@ impl Registry {
             tool_servers: None,
             capabilities: Vec::new(),
             prestarts: Vec::new(),
+            connection_interceptor: Some,
+            control_routes: Vec::new(),
+            binding_hooks: Vec::new(),
+            preload_hook: None,
+            files_reporter: None,
+            restore_hook: None,
             setup_hooks: Vec::new(),
             bound_hooks: Vec::new(),
             stopping_hooks: Vec::new(),
             shutdown_hooks: Vec::new(),
+            final_save_hooks: Vec::new(),
         }
     }
 
@@ -95,32 +121,6 @@ impl Registry {
     {
         let hook = move || start().map(|started| started.map(drop).map_err(|error| error.to_string())).boxed();
         self.prestarts.push((name, Box::new(hook)));
-    }
-
-    /// Runs once the tenant's settings are known. Calls wait until it has finished.
-    pub fn on_setup<F: Future<Output = ()> + Send + 'static>(&mut self, hook: impl Fn() -> F + Send + Sync + 'static) {
-        self.setup_hooks.push(Box::new(move || hook().map(Ok).boxed()));
-    }
-
-    /// Runs in the background once the tenant's settings are known and calls are being served.
-    pub fn on_bound<F: Future<Output = ()> + Send + 'static>(&mut self, hook: impl Fn() -> F + Send + Sync + 'static) {
-        self.bound_hooks.push(Box::new(move || hook().map(Ok).boxed()));
-    }
-
-    /// Runs first when the agent stops, while the user's processes are still there.
-    pub fn on_stopping<F>(&mut self, hook: impl Fn() -> F + Send + Sync + 'static)
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        self.stopping_hooks.push(Box::new(move || hook().map(Ok).boxed()));
-    }
-
-    /// Runs when the agent stops, beside the other hooks. Helpers need none: they are stopped afterwards.
-    pub fn on_shutdown<F>(&mut self, hook: impl Fn() -> F + Send + Sync + 'static)
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        self.shutdown_hooks.push(Box::new(move || hook().map(Ok).boxed()));
     }
 
     /// Says which other MCP servers stand behind ours. It is asked at each use.
@@ -187,7 +187,7 @@ impl<S: Clone + Send + Sync + 'static> Api<'_, S> {
         A: DeserializeOwned + JsonSchema,
         F: Future<Output = ToolResult> + Send + 'static,
     {
-        self.tool_with_caller(name, group, description, move |state, _, arguments| handler(state, arguments))
+        self.tool_with_call(name, group, description, move |state, _, arguments| handler(state, arguments))
     }
 
     /// Adds an MCP tool that hands out URLs: `async fn(S, Caller, Arguments) -> ToolResult`.
@@ -202,9 +202,25 @@ impl<S: Clone + Send + Sync + 'static> Api<'_, S> {
         A: DeserializeOwned + JsonSchema,
         F: Future<Output = ToolResult> + Send + 'static,
     {
+        let handler = move |state, call: Call, arguments| handler(state, call.caller().clone(), arguments);
+        self.tool_with_call(name, group, description, handler)
+    }
+
+    /// Adds an MCP tool that can be slow, or minds the size of its result: `async fn(S, Call, Arguments) -> ToolResult`.
+    pub fn tool_with_call<A, F>(
+        &mut self,
+        name: &'static str,
+        group: Group,
+        description: &'static str,
+        handler: impl Fn(S, Call, A) -> F + Send + Sync + 'static,
+    ) -> &mut Tool
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = ToolResult> + Send + 'static,
+    {
         let state = self.state.clone();
-        let call = move |caller, arguments| match lenient::from_value(arguments, "arguments") {
-            Ok(arguments) => handler(state.clone(), caller, arguments).boxed(),
+        let call = move |call, arguments| match lenient::from_value(arguments, "arguments") {
+            Ok(arguments) => handler(state.clone(), call, arguments).boxed(),
             Err(error) => std::future::ready(Err(error.into())).boxed(),
         };
         let schema = SchemaGenerator::into_root_schema_for::<A>;

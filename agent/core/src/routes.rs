@@ -112,7 +112,7 @@ impl Route {
         self.describe(|operation| operation.query::<T>())
     }
 
-    /// It answers 101. A `WebSocketUpgrade` argument implies this.
+    /// It answers 101. An `Upgrade` argument implies this.
     pub fn websocket(&mut self) -> &mut Self {
         self.describe(|operation| operation.websocket())
     }

@@ -20,11 +20,11 @@ fn unfinished_length(bytes: &[u8]) -> usize {
 
 /// Passes a stream on, holding back the start of a character until the rest arrives.
 #[derive(Debug, Default)]
-pub struct WholeCharacters {
+pub struct Utf8Buffer {
     held: Vec<u8>,
 }
 
-impl WholeCharacters {
+impl Utf8Buffer {
     pub fn push<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         if self.held.is_empty() {
             let (whole, unfinished) = bytes.split_at(bytes.len() - unfinished_length(bytes));

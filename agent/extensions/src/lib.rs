@@ -1,4 +1,8 @@
-//! Extra MCP servers, skills, hooks, resource observation and the outbound proxy.
+//! The agent's optional features. Each module is independent of the others, and registers its own routes and tools.
+//!
+//! `hub` proxies extra MCP servers, `skills` loads `SKILL.md` directories, and `hooks` runs the user's commands at
+//! start and shutdown. `observe` samples resource usage, and `outbound_proxy` is the HTTP proxy that the browser can
+//! use.
 
 mod hooks;
 mod hub;

@@ -5,25 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use sandyard_core::{Context, Registry};
 
-use crate::{about, documents, mcp, metrics, preview, tickets};
-
 #[derive(Clone)]
 pub struct Catalog(Arc<OnceLock<Registry>>);
 
 impl Catalog {
-    /// `own_ports` are those that the agent listens on.
-    pub fn new(context: &Context, capabilities: &[fn(&mut Registry)], own_ports: &[u16]) -> Self {
+    /// `fill` may keep the catalog that it is given, but must not read it yet.
+    pub fn new(context: &Context, fill: impl FnOnce(&mut Registry, &Self)) -> Self {
         let catalog = Self(Arc::default());
         let mut registry = Registry::new(context.clone());
-        for register in capabilities {
-            register(&mut registry);
-        }
-        about::register(&mut registry, &catalog);
-        documents::register(&mut registry, &catalog);
-        mcp::register(&mut registry, &catalog);
-        metrics::register(&mut registry);
-        preview::register(&mut registry, own_ports);
-        tickets::register(&mut registry);
+        fill(&mut registry, &catalog);
         catalog.0.get_or_init(|| registry);
         catalog
     }

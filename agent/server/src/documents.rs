@@ -6,9 +6,12 @@ use rust_embed::RustEmbed;
 use sandyard_core::openapi::{self, Version};
 use sandyard_core::{Caller, Json, Registry};
 use sandyard_protocol::paths;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::catalog::Catalog;
+
+/// By `METHOD /path`, in an order in which all of them work.
+const EXAMPLES: &str = include_str!("../web/examples.json");
 
 #[derive(RustEmbed)]
 #[folder = "web/docs"]
@@ -30,7 +33,28 @@ pub fn register(registry: &mut Registry, catalog: &Catalog) {
 }
 
 pub fn openapi(registry: &Registry, version: Version) -> Value {
-    openapi::document(&registry.routes, version, |path| paths::is_public(&Method::GET, path, None))
+    let mut document = openapi::document(&registry.routes, version, |path| paths::is_public(&Method::GET, path, None));
+    let examples: Map<String, Value> = serde_json::from_str(EXAMPLES).expect("the examples are a JSON object");
+    for (name, example) in examples {
+        if let Some((method, path)) = name.split_once(' ')
+            && let Some(operation) = document["paths"].get_mut(path).and_then(|it| it.get_mut(method.to_lowercase()))
+        {
+            add_example(operation, example);
+        }
+    }
+    document
+}
+
+/// A field that is named like a parameter is that parameter's example. The others are the JSON body.
+fn add_example(operation: &mut Value, mut example: Value) {
+    for parameter in operation.get_mut("parameters").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(value) = parameter["name"].as_str().and_then(|name| example.as_object_mut()?.remove(name)) {
+            parameter["example"] = value;
+        }
+    }
+    if let Some(body) = operation.pointer_mut("/requestBody/content/application~1json") {
+        body["example"] = example;
+    }
 }
 
 async fn guide(State(catalog): State<Catalog>, caller: Caller) -> String {

@@ -1,39 +1,56 @@
-//! The agent's process and front door: init, credentials, binding, MCP and OpenAPI.
+//! The agent's process and HTTP server: init, authentication, binding, MCP and OpenAPI.
 //!
-//! A request goes from the [`listener`] through the [`router`] to the [`gate`], which alone calls handlers.
+//! A request goes from the [`listener`] through the [`router`] to the [`gate`], which checks credentials and calls the
+//! handler. [`control`] receives the controller's bindings, [`startup`] applies them, and [`shutdown`] drains the
+//! server. `process` holds the init process, `mcp` and `preview` serve tools and the user's own ports, and `guards`
+//! kills a runaway process before a pod limit kills the whole sandbox.
 
 mod about;
 mod agent;
 mod catalog;
 mod control;
 mod documents;
+mod drain_body;
+mod endpoint;
 mod gate;
+mod greeting;
+mod guards;
+mod hooks;
 mod listener;
+mod lost_state;
 mod mcp;
 mod metrics;
 mod options;
 mod preview;
 mod process;
+mod progress;
 mod router;
+mod routes;
+mod shutdown;
+mod startup;
 mod tickets;
-mod unread;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use sandyard_core::{Context, Registry};
+use sandyard_core::{Context, Layout, Registry};
 use serde_json::Value;
 
-use crate::catalog::Catalog;
 use crate::options::{Action, Options};
+use crate::routes::Capabilities;
 
-/// The whole program, serving what each of `capabilities` registers. Call it before any thread is started.
-pub fn main(capabilities: &[fn(&mut Registry)]) -> ExitCode {
+/// The whole program, serving what `capabilities` registers. Call it before any thread is started.
+pub fn main(capabilities: Capabilities) -> ExitCode {
     let options = Options::parse();
     let outcome = match options.action {
         None => agent::run(&options.serve, capabilities),
         Some(Action::Install { directory }) => process::install(&directory).map(|()| ExitCode::SUCCESS),
+        Some(Action::WritePasswd { file }) => process::write_passwd(&file).map(|()| ExitCode::SUCCESS),
+        Some(Action::WriteUser { file }) => process::write_user(&file).map(|()| ExitCode::SUCCESS),
+        Some(Action::Pause) => loop {
+            std::thread::park();
+        },
         Some(Action::PrintTools) => print(capabilities, mcp::all_tools),
         Some(Action::PrintRoutes) => print(capabilities, router::table),
         Some(Action::PrintOpenapi { version }) => {
@@ -42,14 +59,15 @@ pub fn main(capabilities: &[fn(&mut Registry)]) -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("sandyard-agent: {error:#}");
+        process::record_exit_cause(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
 
-fn print(capabilities: &[fn(&mut Registry)], describe: impl Fn(&Registry) -> Value) -> anyhow::Result<ExitCode> {
+fn print(capabilities: Capabilities, describe: impl Fn(&Registry) -> Value) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _inside = runtime.enter();
-    let catalog = Catalog::new(&Context::new(std::env::temp_dir()), capabilities, &[]);
+    let catalog = routes::catalog(&Context::new(Layout::current(), std::env::temp_dir()), capabilities, &[]);
     writeln!(std::io::stdout(), "{:#}", describe(&catalog))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -13,20 +13,20 @@ use axum::response::Response;
 use futures::FutureExt;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustix::net::sockopt;
-use sandyard_core::Busy;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
+use sandyard_core::{ActivityGuard, ConnectionInterceptor};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::io::InspectReader;
 
-use crate::unread;
+use crate::drain_body;
 
-const BACKLOG: u32 = 1024;
+const BACKLOG: i32 = 1024;
 /// Also how long a connection may rest between requests, so it is longer than clients keep theirs.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 const BRIEF_HEAD_TIMEOUT: Duration = Duration::from_secs(2);
-/// Probes end the sockets of clients that vanished, which would keep the sandbox awake for ever.
+/// Probes end the sockets of clients that vanished, which would keep the sandbox awake forever.
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// The pause after a failure such as having no file descriptor left.
@@ -37,47 +37,56 @@ pub struct Listener {
     max_connections: usize,
 }
 
-/// How long a port's callers stay, which decides who gives way when it is full.
+/// What a port does with a new connection when it is full.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Visits {
-    /// A newcomer is refused.
-    Lasting,
+pub enum OverflowPolicy {
+    /// The new connection is refused.
+    RefuseNew,
     /// The oldest connection is closed, so that silent ones cannot lock the real caller out.
-    Brief,
+    CloseOldest,
 }
 
 /// In the extensions of every request. It lasts as long as the socket, also after an upgrade.
 pub struct Connection {
     /// The agent's own end.
     pub address: IpAddr,
-    pub upgraded: OnceLock<Busy>,
-    _place: OwnedSemaphorePermit,
+    pub upgraded: OnceLock<ActivityGuard>,
+    _permit: OwnedSemaphorePermit,
+}
+
+/// A listening socket, which needs no runtime yet. With no `host`, on every address of both families.
+pub fn bind(host: Option<IpAddr>, port: u16) -> anyhow::Result<std::net::TcpListener> {
+    let socket = match host {
+        Some(host) => listen(host, port),
+        None => listen(Ipv6Addr::UNSPECIFIED.into(), port).or_else(|_| listen(Ipv4Addr::UNSPECIFIED.into(), port)),
+    };
+    socket.with_context(|| format!("cannot listen on port {port}"))
 }
 
 impl Listener {
-    /// With no `host`, on every address of both families.
-    pub fn bind(host: Option<IpAddr>, port: u16, max_connections: usize) -> anyhow::Result<Self> {
-        let socket = match host {
-            Some(host) => listen(host, port),
-            None => listen(Ipv6Addr::UNSPECIFIED.into(), port).or_else(|_| listen(Ipv4Addr::UNSPECIFIED.into(), port)),
-        };
-        Ok(Self { socket: socket.with_context(|| format!("cannot listen on port {port}"))?, max_connections })
+    pub fn new(socket: std::net::TcpListener, max_connections: usize) -> io::Result<Self> {
+        Ok(Self { socket: TcpListener::from_std(socket)?, max_connections })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.socket.local_addr()
     }
 
-    pub async fn serve<F>(self, visits: Visits, answer: impl Fn(Request) -> F + Clone + Send + 'static)
-    where
+    pub async fn serve<F>(
+        self,
+        overflow: OverflowPolicy,
+        intercept_connection: ConnectionInterceptor,
+        answer: impl Fn(Request) -> F + Clone + Send + 'static,
+    ) where
         F: Future<Output = Response> + Send + 'static,
     {
         let places = Arc::new(Semaphore::new(self.max_connections));
-        let head_timeout = if visits == Visits::Brief { BRIEF_HEAD_TIMEOUT } else { HEAD_TIMEOUT };
+        let head_timeout = if overflow == OverflowPolicy::CloseOldest { BRIEF_HEAD_TIMEOUT } else { HEAD_TIMEOUT };
         let mut evictable = VecDeque::<JoinHandle<_>>::new();
         loop {
             match self.socket.accept().await {
                 Ok((stream, _)) => {
+                    let Some(stream) = intercept_connection(stream) else { continue };
                     evictable.retain(|task| !task.is_finished());
                     if places.available_permits() == 0
                         && let Some(oldest) = evictable.pop_front()
@@ -89,8 +98,8 @@ impl Listener {
                         refuse(&stream, self.max_connections);
                         continue;
                     };
-                    let task = tokio::spawn(converse(stream, place, head_timeout, answer.clone()));
-                    evictable.extend((visits == Visits::Brief).then_some(task));
+                    let task = tokio::spawn(serve_connection(stream, place, head_timeout, answer.clone()));
+                    evictable.extend((overflow == OverflowPolicy::CloseOldest).then_some(task));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -101,21 +110,24 @@ impl Listener {
     }
 }
 
-fn listen(host: IpAddr, port: u16) -> io::Result<TcpListener> {
-    let socket = if host.is_ipv6() { TcpSocket::new_v6()? } else { TcpSocket::new_v4()? };
+fn listen(host: IpAddr, port: u16) -> io::Result<std::net::TcpListener> {
+    let family = if host.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
+    let socket =
+        rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
     if host.is_ipv6() {
         sockopt::set_ipv6_v6only(&socket, false)?;
     }
-    socket.set_reuseaddr(true)?;
+    sockopt::set_socket_reuseaddr(&socket, true)?;
     // Accepted sockets inherit these.
-    socket.set_keepalive(true)?;
+    sockopt::set_socket_keepalive(&socket, true)?;
     sockopt::set_tcp_keepidle(&socket, PROBE_AFTER)?;
     sockopt::set_tcp_keepintvl(&socket, PROBE_INTERVAL)?;
-    socket.bind(SocketAddr::new(host, port))?;
-    socket.listen(BACKLOG)
+    rustix::net::bind(&socket, &SocketAddr::new(host, port))?;
+    rustix::net::listen(&socket, BACKLOG)?;
+    Ok(socket.into())
 }
 
-async fn converse<F>(
+async fn serve_connection<F>(
     stream: TcpStream,
     place: OwnedSemaphorePermit,
     head_timeout: Duration,
@@ -126,14 +138,14 @@ where
 {
     stream.set_nodelay(true)?;
     let connection =
-        Arc::new(Connection { address: stream.local_addr()?.ip(), upgraded: OnceLock::new(), _place: place });
+        Arc::new(Connection { address: stream.local_addr()?.ip(), upgraded: OnceLock::new(), _permit: place });
     let owner = connection.clone();
     let stream = InspectReader::new(stream, move |_| {
         let _lives_with_the_socket = &owner;
     });
     let service = hyper::service::service_fn(move |mut request: Request<_>| {
         request.extensions_mut().insert(connection.clone());
-        answer(unread::discard_when_dropped(request)).map(Ok::<_, Infallible>)
+        answer(drain_body::discard_when_dropped(request)).map(Ok::<_, Infallible>)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(head_timeout);
@@ -142,7 +154,9 @@ where
 
 fn refuse(stream: &TcpStream, limit: usize) {
     let message = format!("the agent is at its limit of {limit} connections");
-    let body = serde_json::json!({"success": false, "message": message, "data": null, "hint": null}).to_string();
+    let code = sandyard_core::ErrorCode::Unavailable;
+    let body =
+        serde_json::json!({"success": false, "code": code, "message": message, "data": null, "hint": null}).to_string();
     let head = "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nconnection: close";
     let _ = rustix::io::write(stream, format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes());
 }

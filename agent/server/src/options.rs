@@ -44,6 +44,12 @@ pub struct Serve {
 pub enum Action {
     /// Copy this program to DIRECTORY/sandyard-agent
     Install { directory: PathBuf },
+    /// Copy /etc/passwd to FILE and /etc/group beside it, with entries for this user, whose home is $HOME
+    WritePasswd { file: PathBuf },
+    /// Record this user, with its groups and its home, in FILE
+    WriteUser { file: PathBuf },
+    /// Do nothing until stopped, which keeps a container's image on its node
+    Pause,
     /// Print every MCP tool with its group, as JSON
     PrintTools,
     /// Print every route, those outside the OpenAPI documents included, as JSON

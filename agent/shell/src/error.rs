@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandyard_core::UserError;
+use sandyard_core::{ApiError, Context, ErrorCode, UserError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,7 +29,7 @@ pub enum Error {
     #[error("{0} was not found in this image")]
     NoShell(&'static str),
     #[error("Cannot start {program}: {cause}")]
-    Spawn { program: String, cause: io::Error },
+    Spawn { program: String, cause: io::Error, hint: Option<&'static str> },
     #[error("The limit of {limit} {what} is reached")]
     Limit { what: &'static str, limit: usize },
     #[error("{0}")]
@@ -39,6 +39,28 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn code(&self) -> ErrorCode {
+        match self {
+            Self::NoSession => ErrorCode::SessionNotFound,
+            Self::NoCommand => ErrorCode::NotFound,
+            Self::NotRunning | Self::InputClosed | Self::Busy | Self::Attached | Self::OtherUser(_) => {
+                ErrorCode::Conflict
+            }
+            Self::InputStalled { .. } => ErrorCode::Timeout,
+            Self::NoDirectory(_) => ErrorCode::FileNotFound,
+            Self::NoShell(_) => ErrorCode::Unsupported,
+            Self::Spawn { cause, .. } => ErrorCode::of_io(cause),
+            Self::Limit { .. } => ErrorCode::LimitReached,
+            Self::Invalid(_) => ErrorCode::InvalidRequest,
+            Self::User(error) => ApiError::from(error.clone()).code,
+        }
+    }
+
+    pub(crate) fn spawn(context: &Context, program: impl ToString, cause: io::Error) -> Self {
+        let hint = context.permission_hint().filter(|_| cause.kind() == io::ErrorKind::PermissionDenied);
+        Self::Spawn { program: program.to_string(), cause, hint }
+    }
+
     pub(crate) fn invalid(message: impl ToString) -> Self {
         Self::Invalid(message.to_string())
     }

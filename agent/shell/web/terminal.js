@@ -1,156 +1,151 @@
-// The terminal page: xterm.js on one durable socket, which comes back by itself when the network drops.
+// The terminal page: which terminal it shows, and what it tells the person.
 
-import { FitAddon } from "./vendor/addon-fit.mjs";
-import { Terminal } from "./vendor/xterm.mjs";
+import { Connection } from "./connection.js";
+import { readTerminals, setUpPicker } from "./picker.js";
+import { openScreen } from "./screen.js";
 
-const RETRY_DELAYS_MS = [250, 1000, 2000, 4000];
-const HISTORY_BYTES = 1 << 20;
+/** What follows ESC in the terminal's own answers to a program's questions. */
+const ANSWER = /^(\[[?>]?[\d;]*(\$y|[cnRt])$|\[[IO]$|[P\]].)/;
+const RECHECK_MS = 3000;
+const STORED_ID = "sandyard-terminal";
+/** @type {Record<string, string>} */
+const TOUCH_KEYS = { Escape: "\x1b", Tab: "\t", Interrupt: "\x03", ArrowUp: "\x1bOA", ArrowDown: "\x1bOB" };
 
-const page = new URL(location.href);
-const notice = /** @type {HTMLElement} */ (document.getElementById("notice"));
-const status = /** @type {HTMLElement} */ (document.getElementById("status"));
-const button = /** @type {HTMLElement} */ (document.getElementById("connect"));
-const frame = /** @type {HTMLElement} */ (document.getElementById("terminal"));
+/** @param {string} id */
+const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-const terminal = new Terminal({
-  cursorBlink: true,
-  fontFamily: 'ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace',
-  fontSize: 14,
-  scrollback: 10000,
-  theme: { background: "#14161a", foreground: "#e4e6eb" },
-});
-const fitter = new FitAddon();
+/** A reload of the home page makes this frame anew, with no fragment, so there the tab's storage has the id. */
+function frameStorage() {
+  try {
+    return window.frameElement ? sessionStorage : undefined;
+  } catch {
+    // A browser that blocks cookies refuses storage too.
+    return undefined;
+  }
+}
 
-// The fragment holds the id of a terminal that this page made, so that a reload returns to it.
-let sessionId = new URLSearchParams(page.hash.slice(1)).get("session_id") ?? page.searchParams.get("session_id");
-/** @type {WebSocket | undefined} */
-let socket;
-/** False while history is replayed, when xterm.js would answer questions that were asked long ago. */
+const screen = openScreen(element("terminal"));
+const storage = frameStorage();
+const namedId = [location.hash.slice(1), location.search]
+  .map((part) => new URLSearchParams(part).get("session_id"))
+  .find(Boolean);
+
+/** @type {Connection} */
+let connection;
+/** @type {(() => void) | undefined} What the notice's button does. Until it is done, keys go nowhere. */
+let offered;
 let isLive = false;
-let retries = 0;
+let hasDroppedKeys = false;
+let recheckTimer = 0;
 
 /**
  * @param {string} message
- * @param {string} [action] The label of the button that connects again.
+ * @param {string} [label]
+ * @param {() => void} [action]
  */
-function tell(message, action) {
-  status.textContent = message;
-  button.textContent = action ?? "";
-  button.hidden = action === undefined;
-  notice.hidden = false;
-  button.focus();
+function notify(message, label, action) {
+  offered = action;
+  element("status").textContent = message;
+  Object.assign(element("connect"), { textContent: label ?? "", hidden: !action });
+  element("notice").hidden = message === "";
 }
 
-/** @returns {URL} */
-function socketAddress() {
-  const address = new URL("v1/shell/ws", page);
-  address.protocol = page.protocol === "https:" ? "wss:" : "ws:";
-  const wanted = {
-    session_id: sessionId,
-    ticket: page.searchParams.get("ticket"),
-    api_key: page.searchParams.get("api_key"),
-    protocol: "binary",
-    durable: true,
-    restore: true,
-    replay_bytes: HISTORY_BYTES,
-  };
-  for (const [name, value] of Object.entries(wanted)) {
-    if (value !== null) {
-      address.searchParams.set(name, String(value));
-    }
-  }
-  return address;
+/** Nothing typed while signed out is kept, or it would run when someone signs in. */
+function awaitSignIn() {
+  const again = () => show(connection.id);
+  hasDroppedKeys = connection.hasUnconfirmedInput;
+  connection.close();
+  notify("This link has expired, or is not valid. Open the sandbox again with a new link or its key.", "Try again", again);
+  recheckTimer = setInterval(async () => {
+    const isAdmitted = !document.hidden && (await readTerminals().catch(() => null));
+    // After dropped keys the next ones may be the rest of a line, so the person decides.
+    if (isAdmitted && offered === again && !hasDroppedKeys) again();
+  }, RECHECK_MS);
 }
 
-/** @param {string | Uint8Array<ArrayBuffer>} message */
-function send(message) {
-  if (isLive && socket?.readyState === WebSocket.OPEN) {
-    socket.send(message);
-  }
-}
-
-function sendSize() {
-  send(JSON.stringify({ type: "resize", cols: terminal.cols, rows: terminal.rows }));
-}
-
-function goLive() {
-  isLive = true;
-  retries = 0;
-  notice.hidden = true;
-  sendSize();
-  terminal.focus();
+async function explainDrop() {
+  const reconnecting = "Reconnecting… What you type is kept, and sent once the connection is back.";
+  if (isLive) notify(reconnecting);
+  isLive = false;
+  // A refused socket does not say why, but a plain request does.
+  const error = await readTerminals().then(
+    () => null,
+    (failure) => failure,
+  );
+  if (isLive || offered) return;
+  if (error?.cause === 401) awaitSignIn();
+  else notify(error?.cause ? `Reconnecting… The sandbox is not available: ${error.message}` : reconnecting);
 }
 
 /**
- * @param {{type: string, data: string, exit_code?: number}} message
- * @returns {boolean} Whether the server is about to close the socket on purpose.
+ * @param {import("./connection.js").Frame} frame
+ * @param {boolean} mayReplace Whether a terminal that is gone is replaced without asking.
  */
-function obey({ type, data, exit_code: exitCode }) {
-  switch (type) {
-    case "session_id":
-      sessionId = data;
-      location.replace(`#${new URLSearchParams({ session_id: data })}`);
-      return false;
-    case "ready":
-      terminal.reset();
-      return false;
-    case "restore_output":
-      terminal.write(data);
-      return false;
-    case "terminal_restored":
-      terminal.write("", goLive);
-      return false;
-    case "relay_replaced":
-      tell("This terminal was opened in another window.", "Use it here");
-      return true;
-    case "exit":
-      tell(`The shell ended with status ${exitCode}.`, "Start a new shell");
-      return true;
-    case "error":
-      sessionId = data === "Session not found" ? null : sessionId;
-      tell(`${data}.`, sessionId === null ? "Open a new terminal" : "Reconnect");
-      return true;
-    default:
-      return false;
-  }
+function explainEnd({ type, data, exit_code: exitCode }, mayReplace) {
+  const { id } = connection;
+  const again = () => show(id);
+  if (type === "exit") notify(`The shell ended with status ${exitCode}.`, "Start a new shell", again);
+  else if (type === "relay_replaced") notify("This terminal was opened in another window.", "Use it here", again);
+  else if (data !== "Session not found") notify(`${data}.`, "Try again", again);
+  else if (mayReplace) show(null);
+  else notify("This terminal was closed or has expired, or the sandbox restarted.", "Open a new terminal", () => show(null));
 }
 
-function connect() {
-  let isFinal = false;
+/**
+ * @param {string | null} id Null makes a new terminal.
+ * @param {boolean} [mayReplace]
+ */
+function show(id, mayReplace = false) {
+  connection?.close();
+  clearInterval(recheckTimer);
   isLive = false;
-  socket = new WebSocket(socketAddress());
-  socket.binaryType = "arraybuffer";
-  socket.addEventListener("message", ({ data }) => {
-    if (typeof data === "string") {
-      isFinal = obey(JSON.parse(data));
-    } else {
-      terminal.write(new Uint8Array(data));
-    }
+  notify("Connecting…");
+  connection = new Connection(screen, id, {
+    onNamed(id) {
+      mayReplace = false;
+      location.replace(`#${new URLSearchParams({ session_id: id })}`);
+      storage?.setItem(STORED_ID, id);
+    },
+    onLive() {
+      isLive = true;
+      notify("");
+    },
+    onDropped: explainDrop,
+    onEnded: (frame) => explainEnd(frame, mayReplace),
   });
-  socket.addEventListener("close", () => {
-    if (isFinal) {
-      return;
-    }
-    const delay = RETRY_DELAYS_MS[retries++];
-    if (delay === undefined) {
-      tell("Cannot connect. The link may have expired, or the sandbox may be suspended.", "Try again");
-    } else {
-      tell("Connecting…");
-      setTimeout(connect, delay);
-    }
+  screen.focus();
+}
+
+/** @param {Uint8Array<ArrayBuffer>} bytes */
+function type(bytes) {
+  hasDroppedKeys ||= offered !== undefined;
+  if (offered || connection.type(bytes)) return;
+  notify("That is more than the 4 MiB that a terminal takes at once, so none of it was sent.", "Continue", () => {
+    notify("");
+    screen.focus();
   });
 }
 
-terminal.loadAddon(fitter);
-terminal.open(frame);
-fitter.fit();
-new ResizeObserver(() => fitter.fit()).observe(frame);
-terminal.onResize(sendSize);
-terminal.onData((text) => send(new TextEncoder().encode(text)));
-terminal.onBinary((bytes) => send(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0))));
-button.addEventListener("click", () => {
-  retries = 0;
-  tell("Connecting…");
-  connect();
+screen.onData((text) => {
+  // Only Enter takes the offer, so that the rest of a line never goes to another shell than its start.
+  if (offered && text === "\r") offered();
+  else if (!(connection.isReplaying && text.startsWith("\x1b") && ANSWER.test(text.slice(1)))) {
+    type(new TextEncoder().encode(text));
+  }
 });
-connect();
+screen.onBinary((bytes) => type(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0))));
+screen.onResize(() => connection.sendSize());
+
+element("connect").addEventListener("click", () => offered?.());
+element("new").addEventListener("click", () => show(null));
+for (const key of element("keys").querySelectorAll("button")) {
+  // With the focus would go the phone's keyboard.
+  key.addEventListener("mousedown", (event) => event.preventDefault());
+  key.addEventListener("click", () => screen.input(TOUCH_KEYS[key.value]));
+}
+setUpPicker(() => connection.id, show);
+addEventListener("enterview", () => screen.focus());
+document.addEventListener("visibilitychange", () => document.hidden || connection.catchUp());
+addEventListener("beforeunload", (event) => connection.isRunning && event.preventDefault());
+
+show(namedId ?? storage?.getItem(STORED_ID) ?? null, !namedId);

@@ -81,3 +81,15 @@ fn every_tool_has_a_name_of_its_own_and_a_description() {
         assert!(tool["description"].as_str().unwrap().len() > 20, "{} says too little", tool["name"]);
     }
 }
+
+#[test]
+fn the_reference_lists_every_error_code() {
+    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/errors.md");
+    let page = std::fs::read_to_string(page).unwrap();
+    let section = page.split("\n## ").find(|section| section.starts_with("Codes")).unwrap();
+    let listed: Vec<&str> = section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    for version in ["v1", "v2"] {
+        let document = parsed(&["print-openapi", version]);
+        assert_eq!(document["components"]["schemas"]["ErrorCode"]["enum"], Value::from(listed.clone()));
+    }
+}

@@ -8,10 +8,10 @@ use super::{
     CodeSession, CodeSessionDeleted, CodeSessions, CodeSessionsCleaned, DISCONNECT, MAX_V1_TIMEOUT_SECONDS, Shared,
     State, answer, stderr_with_error,
 };
-use crate::catalog::{JAVASCRIPT, PYTHON, Wanted};
+use crate::catalog::{JAVASCRIPT, PYTHON, RuntimeRequest};
 use crate::interpreter::Cell;
 use crate::outcome::{Outcome, Output, Status, Stream};
-use crate::service::{Choice, Files, MAX_TIMEOUT_SECONDS, Place};
+use crate::service::{Files, MAX_TIMEOUT_SECONDS, RunContext, SessionChoice};
 use crate::sessions::Pool;
 use crate::{Code, CodeError};
 
@@ -29,10 +29,10 @@ pub fn register(api: &mut Api<'_, Shared>) {
 }
 
 /// The language's own name, and what runs it.
-pub fn language(name: &str) -> Result<(&'static str, Wanted<'static>), ApiError> {
+pub fn language(name: &str) -> Result<(&'static str, RuntimeRequest<'static>), ApiError> {
     match name.trim().to_lowercase().as_str() {
-        "python" | "python3" => Ok((PYTHON, Wanted::Python)),
-        "javascript" | "js" | "node" | "nodejs" => Ok((JAVASCRIPT, Wanted::Node(None))),
+        "python" | "python3" => Ok((PYTHON, RuntimeRequest::Python)),
+        "javascript" | "js" | "node" | "nodejs" => Ok((JAVASCRIPT, RuntimeRequest::Node(None))),
         _ => {
             let reason = format!("Unsupported language '{name:.100}'. Supported: python, javascript");
             Err(ApiError::invalid(&["body", "language"], "enum", &reason).message(reason))
@@ -54,7 +54,7 @@ struct CodeExecuteRequest {
     stateful: bool,
     /// Made on first use. Under `/v1` it counts only with `stateful`.
     session_id: Option<String>,
-    /// The account to run as. Only an agent that runs as root can change it.
+    /// The account to run as. Any but the default one needs `allowRoot`.
     user: Option<String>,
 }
 
@@ -101,17 +101,20 @@ async fn execute(
 ) -> ApiResult<CodeExecuteResponse> {
     let (language, wanted) = language(&request.language)?;
     let cell = Cell::new(&request.code, request.timeout, max_seconds)?;
-    let place = Place { wanted, cwd: request.cwd.as_deref(), user: request.user.as_deref() };
+    let run_context = RunContext { wanted, cwd: request.cwd.as_deref(), user: request.user.as_deref() };
     let id = request.session_id.as_deref().filter(|id| !id.is_empty());
     let running = async {
         if !request.stateful && id.is_none() {
-            return Ok((None, code.run_once(place, cell, None, &Files::new()).await?));
+            return Ok((None, code.run_once(run_context, cell, None, &Files::new()).await?));
         }
-        let (session, _) = code.session(place, Choice { id, incidental: true, ..Choice::default() })?;
+        let (session, _) =
+            code.session(run_context, SessionChoice { id, evictable: true, ..SessionChoice::default() })?;
         Ok((Some(session.id.clone()), code.run(session, cell).await?))
     };
     let (session_id, outcome) = match running.await {
-        Err(CodeError::User(error)) => (None, Outcome::failure("ProcessError", error)),
+        Err(CodeError::User(error)) => {
+            (None, Outcome::failure(ApiError::from(error.clone()).code, "ProcessError", error))
+        }
         ran => ran?,
     };
     Ok(answer(outcome, hint, |outcome| CodeExecuteResponse {
@@ -140,13 +143,15 @@ struct CodeCreateSessionRequest {
 
 async fn create(code: State, Json(request): Json<CodeCreateSessionRequest>) -> ApiResult<CodeSession> {
     let (_, wanted) = language(&request.language)?;
-    let place = Place { wanted, cwd: request.cwd.as_deref(), user: request.user.as_deref() };
-    let (session, _) = code.create(place, Choice { id: request.session_id.as_deref(), ..Choice::default() }).await?;
+    let run_context = RunContext { wanted, cwd: request.cwd.as_deref(), user: request.user.as_deref() };
+    let (session, _) = code
+        .create(run_context, SessionChoice { id: request.session_id.as_deref(), ..SessionChoice::default() })
+        .await?;
     Ok(Reply::ok(session.into()))
 }
 
 async fn list(code: State) -> Reply<CodeSessions> {
-    CodeSessions::list(&code, &Pool::ALL, CodeSession::from)
+    CodeSessions::list(&code, &Pool::SHOWN, CodeSession::from)
 }
 
 async fn get(code: State, Path(id): Path<String>) -> ApiResult<CodeSession> {
@@ -155,9 +160,9 @@ async fn get(code: State, Path(id): Path<String>) -> ApiResult<CodeSession> {
 }
 
 async fn delete(code: State, Path(id): Path<String>) -> Reply<CodeSessionDeleted> {
-    CodeSessionDeleted::delete(&code, &Pool::ALL, &id).await
+    CodeSessionDeleted::delete(&code, &Pool::SHOWN, &id).await
 }
 
 async fn delete_all(code: State) -> Reply<CodeSessionsCleaned> {
-    CodeSessionsCleaned::delete(&code, &Pool::ALL).await
+    CodeSessionsCleaned::delete(&code, &Pool::SHOWN).await
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{MAX_V1_TIMEOUT_SECONDS, Shared, State};
-use crate::catalog::{self, JAVASCRIPT, PYTHON, Runtime, Wanted};
+use crate::catalog::{self, JAVASCRIPT, PYTHON, Runtime, RuntimeRequest};
 use crate::service::{DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS};
 use crate::sessions::Pool;
 
@@ -30,7 +30,8 @@ struct Installed {
 
 impl Installed {
     fn find(context: &Context) -> Self {
-        let (python, node) = (Wanted::Python.resolve(context).ok(), Wanted::Node(None).resolve(context).ok());
+        let (python, node) =
+            (RuntimeRequest::Python.resolve(context).ok(), RuntimeRequest::Node(None).resolve(context).ok());
         Self { python, node, kernels: catalog::kernels(context) }
     }
 
@@ -84,10 +85,10 @@ struct JupyterInfo {
 async fn jupyter(code: State) -> ApiResult<JupyterInfo> {
     let context = &code.context;
     Ok(Reply::ok(JupyterInfo {
-        default_kernel: Wanted::Kernel(None).resolve(context)?.name().to_owned(),
+        default_kernel: RuntimeRequest::Kernel(None).resolve(context)?.name().to_owned(),
         available_kernels: catalog::kernels(context).into_iter().map(|spec| spec.name).collect(),
         active_sessions: code.sessions.list(&[Pool::Kernels]).len(),
-        session_timeout_seconds: Pool::Kernels.idle_limit(context).as_secs(),
+        session_timeout_seconds: Pool::Kernels.idle_timeout(context).as_secs(),
         max_sessions: Pool::Kernels.max_sessions(context),
         description: "Jupyter kernels, with variables kept in sessions",
         kernel_detection: "kernelspec",
@@ -120,7 +121,7 @@ struct NodeJSPackage {
 
 async fn nodejs(code: State) -> ApiResult<NodeJSInfo> {
     let context = &code.context;
-    let (node, npm) = (Wanted::Node(None).resolve(context)?, context.which("npm").unwrap_or_default());
+    let (node, npm) = (RuntimeRequest::Node(None).resolve(context)?, context.which("npm").unwrap_or_default());
     let (node_version, npm_version, global) =
         tokio::join!(catalog::version(context, node.program()), catalog::version(context, &npm), npm_root(context));
     let error = node_version.is_none().then(|| format!("{} did not give its version", node.program().display()));
@@ -249,6 +250,6 @@ async fn code_v2(code: State) -> Reply<CodeInfo> {
         max_sessions: Pool::Kernels.max_sessions(context),
         default_timeout: DEFAULT_TIMEOUT_SECONDS,
         max_timeout: MAX_TIMEOUT_SECONDS,
-        prewarmed: code.spare.is_held().into(),
+        prewarmed: code.prewarmed.is_held().into(),
     })
 }

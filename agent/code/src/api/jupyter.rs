@@ -1,6 +1,6 @@
 //! `/v1/jupyter`: cells and sessions in any installed kernel.
 
-use sandyard_core::{Api, ApiResult, Json, Path, Reply};
+use sandyard_core::{Api, ApiResult, ErrorCode, Json, Path, Reply};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -10,10 +10,10 @@ use super::{
     State, answer,
 };
 use crate::CodeError;
-use crate::catalog::{Runtime, Wanted};
+use crate::catalog::{Runtime, RuntimeRequest};
 use crate::interpreter::Cell;
 use crate::outcome::{Outcome, Output, Status, Stream};
-use crate::service::{Choice, Place};
+use crate::service::{RunContext, SessionChoice};
 use crate::sessions::{Pool, Snapshot};
 
 pub fn register(api: &mut Api<'_, Shared>) {
@@ -88,9 +88,9 @@ impl From<Output> for JupyterOutput {
     }
 }
 
-fn place<'a>(kernel_name: &'a Option<String>, cwd: &'a Option<String>) -> Place<'a> {
+fn run_context<'a>(kernel_name: &'a Option<String>, cwd: &'a Option<String>) -> RunContext<'a> {
     let name = kernel_name.as_deref().filter(|name| !name.is_empty());
-    Place { cwd: cwd.as_deref(), ..Place::new(Wanted::Kernel(name)) }
+    RunContext { cwd: cwd.as_deref(), ..RunContext::new(RuntimeRequest::Kernel(name)) }
 }
 
 fn fallback_hint(asked: Option<&str>, runtime: &Runtime) -> Option<String> {
@@ -101,16 +101,18 @@ fn fallback_hint(asked: Option<&str>, runtime: &Runtime) -> Option<String> {
 
 async fn execute(code: State, Json(request): Json<JupyterExecuteRequest>) -> ApiResult<JupyterExecuteResponse> {
     let cell = Cell::new(&request.code, request.timeout, MAX_V1_TIMEOUT_SECONDS)?;
-    let place = place(&request.kernel_name, &request.cwd);
-    let choice = Choice { id: request.session_id.as_deref(), incidental: true, ..Choice::default() };
-    let (runtime, session_id, outcome) = match code.session(place, choice) {
+    let run_context = run_context(&request.kernel_name, &request.cwd);
+    let choice = SessionChoice { id: request.session_id.as_deref(), evictable: true, ..SessionChoice::default() };
+    let (runtime, session_id, outcome) = match code.session(run_context, choice) {
         Ok((session, _)) => {
             let Snapshot { id, launch, .. } = session.snapshot();
             (launch.runtime, Some(id), code.run(session, cell).await?)
         }
-        Err(error @ CodeError::Directory(_)) => {
-            (place.wanted.resolve(&code.context)?.into(), None, Outcome::failure("DirectoryError", error))
-        }
+        Err(error @ CodeError::Directory(_)) => (
+            run_context.wanted.resolve(&code.context)?.into(),
+            None,
+            Outcome::failure(ErrorCode::FileNotFound, "DirectoryError", error),
+        ),
         Err(error) => return Err(error.into()),
     };
     Ok(answer(outcome, fallback_hint(request.kernel_name.as_deref(), &runtime), |outcome| JupyterExecuteResponse {
@@ -144,8 +146,9 @@ async fn create(
     code: State,
     Json(request): Json<JupyterCreateSessionRequest>,
 ) -> ApiResult<JupyterCreateSessionResponse> {
-    let choice = Choice { id: request.session_id.as_deref(), ..Choice::default() };
-    let (Snapshot { id, launch, .. }, is_new) = code.create(place(&request.kernel_name, &request.cwd), choice).await?;
+    let choice = SessionChoice { id: request.session_id.as_deref(), ..SessionChoice::default() };
+    let (Snapshot { id, launch, .. }, is_new) =
+        code.create(run_context(&request.kernel_name, &request.cwd), choice).await?;
     let message = format!("Session '{id}' {}", if is_new { "created" } else { "already exists" });
     let kernel_name = launch.runtime.name().to_owned();
     let mut reply = Reply::ok(JupyterCreateSessionResponse { session_id: id, kernel_name, message });
@@ -169,7 +172,7 @@ async fn get(code: State, Path(id): Path<String>) -> ApiResult<CodeSession> {
 async fn delete(code: State, Path(id): Path<String>) -> Reply<CodeSessionDeleted> {
     let reply = CodeSessionDeleted::delete(&code, &[Pool::Kernels], &id).await;
     let deleted = reply.data.as_ref().is_some_and(|data| data.deleted);
-    reply.success(deleted)
+    reply.failure((!deleted).then_some(ErrorCode::SessionNotFound))
 }
 
 async fn delete_all(code: State) -> Reply<CodeSessionsCleaned> {

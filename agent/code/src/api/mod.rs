@@ -10,12 +10,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use sandyard_core::{ApiError, Registry, Reply};
+use sandyard_core::{ApiError, ErrorCode, Registry, Reply};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::catalog::Runtime;
-use crate::outcome::{Outcome, Status, Stream};
+use crate::outcome::{Outcome, Raised, Stream};
 use crate::sessions::{Pool, Snapshot};
 use crate::{Code, CodeError};
 
@@ -27,7 +27,8 @@ const DISCONNECT: &str = "A cell that has begun runs to its end or its timeout, 
 type Shared = Arc<Code>;
 type State = axum::extract::State<Shared>;
 
-pub fn register(registry: &mut Registry) {
+/// Gives the service, for other adapters to share.
+pub fn register(registry: &mut Registry) -> Arc<Code> {
     let code = Arc::new(Code::new(registry.context()));
     jupyter::register(&mut registry.api(code.clone()));
     nodejs::register(&mut registry.api(code.clone()));
@@ -35,16 +36,18 @@ pub fn register(registry: &mut Registry) {
     info::register(&mut registry.api(code.clone()));
     tools::register(&mut registry.api(code.clone()), &code.context);
 
-    let (context, spare) = (code.context.clone(), code.spare.clone());
+    let (context, prewarmed) = (code.context.clone(), code.prewarmed.clone());
     registry.capability("code_interpreter", move || std::future::ready(info::capability(&context)));
     registry.prestart("python", move || {
-        let spare = spare.clone();
-        async move { spare.prestart().await }
+        let prewarmed = prewarmed.clone();
+        async move { prewarmed.prestart().await }
     });
+    let service = code.clone();
     registry.on_shutdown(move || {
-        let code = code.clone();
+        let code = service.clone();
         async move { code.shut_down().await }
     });
+    code
 }
 
 impl From<CodeError> for ApiError {
@@ -52,15 +55,16 @@ impl From<CodeError> for ApiError {
         let invalid = |field| Self::invalid(&["body", field], "value_error", &error).message(&error);
         match error {
             CodeError::Missing { what, remedy } => {
-                Self::unavailable(format!("this image has no {what}"), format!("To get it, {remedy}."))
+                Self::unsupported(format!("this image has no {what}"), format!("To get it, {remedy}."))
             }
-            CodeError::Start { .. } => Self::unavailable(error, "Mend the cause and call again to start it anew."),
-            CodeError::Directory(_) => invalid("cwd"),
+            CodeError::Start { .. } => Self::unavailable(error, "Fix the cause and call again to restart it."),
+            CodeError::Directory(_) => invalid("cwd").code(ErrorCode::FileNotFound),
             CodeError::Timeout(_) => invalid("timeout"),
             CodeError::LongId(_) => invalid("session_id"),
             CodeError::User(error) => error.into(),
-            CodeError::NoSession(_) => Self::not_found(error),
-            CodeError::Mismatch { .. } | CodeError::File { .. } => Self::bad_request(error),
+            CodeError::NoSession(_) => Self::not_found(error).code(ErrorCode::SessionNotFound),
+            CodeError::Mismatch { .. } => Self::bad_request(error).code(ErrorCode::Conflict),
+            CodeError::File { .. } => Self::bad_request(error),
             CodeError::Full { .. } => Self::too_many(error).hint("Delete a session, or wait for running cells to end."),
         }
     }
@@ -72,16 +76,22 @@ fn answer<T>(outcome: Outcome, hint: Option<String>, shape: impl FnOnce(Outcome)
         let first_line = raised.evalue.lines().next().unwrap_or_default();
         format!("{}: {first_line:.500}", raised.ename)
     });
-    let (success, hint) = (outcome.status == Status::Ok, outcome.restarted.then(|| RESTARTED.to_owned()).or(hint));
-    let mut reply = Reply::ok(shape(outcome)).success(success).message(message);
+    let hint = hint.or(outcome.remedy.map(str::to_owned));
+    let (code, hint) = (outcome.error_code(), outcome.restarted.then(|| RESTARTED.to_owned()).or(hint));
+    let mut reply = Reply::ok(shape(outcome)).failure(code).message(message);
     reply.hint = hint;
     reply
 }
 
-/// What the cell wrote to stderr, and then why it failed unless that says so already.
+/// What the cell wrote to stderr, and then why it failed, unless that says so already or the program chose to exit.
 fn stderr_with_error(outcome: &Outcome) -> String {
     let mut text = outcome.text(Stream::Stderr);
-    if let Some(error) = outcome.error().map(|raised| format!("{}: {}", raised.ename, raised.evalue))
+    let describe = |raised: &Raised| match raised.ename.as_str() {
+        // As Python prints the message of `sys.exit("why")`.
+        "SystemExit" => format!("{}\n", raised.evalue),
+        name => format!("{name}: {}", raised.evalue),
+    };
+    if let Some(error) = outcome.error().filter(|_| outcome.own_exit_code().is_none()).map(describe)
         && !text.contains(&error)
     {
         if !text.is_empty() && !text.ends_with('\n') {
@@ -128,7 +138,7 @@ impl From<Snapshot> for CodeSession {
             last_used: epoch_milliseconds(session.last_used) as f64,
             age_seconds: session.last_used.elapsed().unwrap_or_default().as_secs(),
             state: if session.executing { "executing" } else { "idle" }.to_owned(),
-            max_idle_time: session.idle_limit.as_millis() as u64,
+            max_idle_time: session.idle_timeout.as_millis() as u64,
             kernel_name: (!matches!(runtime, Runtime::Node(_))).then(|| runtime.name().to_owned()),
         }
     }

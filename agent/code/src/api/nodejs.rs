@@ -10,10 +10,10 @@ use super::{
     CodeSession, CodeSessionDeleted, CodeSessions, DISCONNECT, MAX_V1_TIMEOUT_SECONDS, Shared, State, answer,
     stderr_with_error,
 };
-use crate::catalog::{self, JAVASCRIPT, Wanted};
+use crate::catalog::{self, JAVASCRIPT, RuntimeRequest};
 use crate::interpreter::Cell;
 use crate::outcome::{Output, Status, Stream};
-use crate::service::{Choice, Files, Place};
+use crate::service::{Files, RunContext, SessionChoice};
 use crate::sessions::{Pool, Snapshot};
 
 const MIN_IDLE_SECONDS: u64 = 60;
@@ -64,19 +64,21 @@ struct NodeJSExecuteResponse {
 
 async fn execute(code: State, Json(request): Json<NodeJSExecuteRequest>) -> ApiResult<NodeJSExecuteResponse> {
     let cell = Cell::new(&request.code, request.timeout, MAX_V1_TIMEOUT_SECONDS)?;
-    let place = Place { cwd: request.cwd.as_deref(), ..Place::new(Wanted::Node(request.version.as_deref())) };
+    let run_context =
+        RunContext { cwd: request.cwd.as_deref(), ..RunContext::new(RuntimeRequest::Node(request.version.as_deref())) };
     let id = request.session_id.as_deref().filter(|id| !id.is_empty());
     let (session_id, outcome) = if request.stateful || id.is_some() {
         if request.stdin.is_some_and(|text| !text.is_empty()) {
             let reason = "a session has no standard input: leave out `stateful` and `session_id`, or use `files`";
             return Err(ApiError::invalid(&["body", "stdin"], "value_error", reason).message(reason));
         }
-        let (session, _) = code.session(place, Choice { id, idle_limit: Some(idle_limit(None)?), incidental: true })?;
-        session.update(code.directory(place.cwd)?, None);
+        let (session, _) =
+            code.session(run_context, SessionChoice { id, idle_timeout: Some(idle_timeout(None)?), evictable: true })?;
+        session.update(code.directory(run_context.cwd)?, None);
         code.write_files(&request.files, &session.snapshot().launch).await?;
         (Some(session.id.clone()), code.run(session, cell).await?)
     } else {
-        (None, code.run_once(place, cell, request.stdin, &request.files).await?)
+        (None, code.run_once(run_context, cell, request.stdin, &request.files).await?)
     };
     let hint = fallback_hint(&code.context, request.version.as_deref()).await;
     Ok(answer(outcome, hint, |outcome| NodeJSExecuteResponse {
@@ -94,12 +96,12 @@ async fn execute(code: State, Json(request): Json<NodeJSExecuteRequest>) -> ApiR
 
 async fn fallback_hint(context: &Context, asked: Option<&str>) -> Option<String> {
     let asked = asked.filter(|asked| !asked.is_empty())?;
-    let used = catalog::version(context, Wanted::Node(Some(asked)).resolve(context).ok()?.program()).await?;
+    let used = catalog::version(context, RuntimeRequest::Node(Some(asked)).resolve(context).ok()?.program()).await?;
     let differs = catalog::node_name(&used) != catalog::node_name(asked);
     differs.then(|| format!("Node.js {used} stands in for '{asked}', which is not installed."))
 }
 
-fn idle_limit(seconds: Option<u64>) -> Result<Duration, ApiError> {
+fn idle_timeout(seconds: Option<u64>) -> Result<Duration, ApiError> {
     match seconds.unwrap_or(MAX_IDLE_SECONDS) {
         seconds @ MIN_IDLE_SECONDS..=MAX_IDLE_SECONDS => Ok(Duration::from_secs(seconds)),
         _ => {
@@ -142,10 +144,11 @@ async fn create(
     Query(NodeJSVersion { version }): Query<NodeJSVersion>,
     Json(request): Json<NodeJSCreateSessionRequest>,
 ) -> ApiResult<NodeJSCreateSessionResponse> {
-    let place = Place { cwd: request.cwd.as_deref(), ..Place::new(Wanted::Node(version.as_deref())) };
-    let idle_limit = Some(idle_limit(request.max_idle_time)?);
-    let choice = Choice { id: request.session_id.as_deref(), idle_limit, incidental: false };
-    let (session, created) = code.create(place, choice).await?;
+    let run_context =
+        RunContext { cwd: request.cwd.as_deref(), ..RunContext::new(RuntimeRequest::Node(version.as_deref())) };
+    let idle_timeout = Some(idle_timeout(request.max_idle_time)?);
+    let choice = SessionChoice { id: request.session_id.as_deref(), idle_timeout, evictable: false };
+    let (session, created) = code.create(run_context, choice).await?;
     let (session_id, message) = (session.id.clone(), (!created).then_some("Session already exists"));
     let mut reply = Reply::ok(NodeJSCreateSessionResponse { session_id, created, message, session: describe(session) });
     reply.hint = fallback_hint(&code.context, version.as_deref()).await;
@@ -184,9 +187,9 @@ async fn update(
     Path(id): Path<String>,
     Json(request): Json<NodeJSUpdateSessionRequest>,
 ) -> ApiResult<NodeJSUpdateSessionResponse> {
-    let idle_limit = request.max_idle_time.map(|seconds| idle_limit(Some(seconds))).transpose()?;
+    let idle_timeout = request.max_idle_time.map(|seconds| idle_timeout(Some(seconds))).transpose()?;
     let session = code.sessions.get(Pool::Node, &id)?;
-    session.update(code.directory(request.cwd.as_deref())?, idle_limit);
+    session.update(code.directory(request.cwd.as_deref())?, idle_timeout);
     Ok(Reply::ok(NodeJSUpdateSessionResponse { updated: true, session: describe(session.snapshot()) }))
 }
 

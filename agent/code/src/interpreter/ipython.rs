@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -12,10 +11,9 @@ use serde_json::{Map, Value, json};
 use super::{Interpreter, Launch};
 use crate::CodeError;
 use crate::catalog::Runtime;
-use crate::outcome::MAX_TEXT_CHARS;
 
 const SOURCE: &str = include_str!("../../runtimes/prepare_kernel.py");
-/// The beginnings of variables that Python, IPython or the C library read only when they start.
+/// The prefixes of variables that Python, IPython or the C library read only when they start.
 const READ_AT_START: [&str; 11] =
     ["PYTHON", "IPYTHON", "JUPYTER", "LD_", "LANG", "LC_", "HOME", "MALLOC_", "GLIBC_", "MPLBACKEND", "OPENSSL_"];
 
@@ -43,10 +41,10 @@ impl Started {
         self.changes(context).is_some()
     }
 
-    /// Gives it today's variables and the session's directory. `None` if only a new kernel will do.
-    pub async fn adopt(mut self, context: &Context, cwd: &Path) -> Option<Interpreter> {
+    /// Gives it the current variables and the session's directory. `None` if only a new kernel will do.
+    pub async fn adopt(mut self, context: &Context, launch: &Launch) -> Option<Interpreter> {
         let since = self.since.duration_since(UNIX_EPOCH).ok()?.as_secs_f64();
-        let settings = settings(cwd, self.changes(context)?, Some(since));
+        let settings = settings(launch, self.changes(context)?, Some(since));
         self.interpreter.call("prepare", &settings).await.then_some(self.interpreter)
     }
 
@@ -67,16 +65,16 @@ impl Started {
     }
 }
 
-fn settings(cwd: &Path, variables: Map<String, Value>, waiting_since: Option<f64>) -> String {
-    let cwd = cwd.to_string_lossy();
-    let settings = json!({"cwd": cwd, "env": variables, "waiting_since": waiting_since, "max_chars": MAX_TEXT_CHARS});
+fn settings(launch: &Launch, variables: Map<String, Value>, waiting_since: Option<f64>) -> String {
+    let (cwd, max_chars) = (launch.cwd.to_string_lossy(), launch.max_message_chars);
+    let settings = json!({"cwd": cwd, "env": variables, "waiting_since": waiting_since, "max_chars": max_chars});
     // A JSON string is also a Python one.
     json!(settings.to_string()).to_string()
 }
 
 impl Interpreter {
-    pub(super) async fn prepare_fresh(&mut self, cwd: &Path) {
-        if Started::suits(&self.runtime) && !self.call("prepare", &settings(cwd, Map::new(), None)).await {
+    pub(super) async fn prepare_fresh(&mut self, launch: &Launch) {
+        if Started::suits(&self.runtime) && !self.call("prepare", &settings(launch, Map::new(), None)).await {
             tracing::warn!(kernel = self.runtime.name(), "the kernel could not be prepared, and runs as it is");
         }
     }
@@ -87,7 +85,12 @@ impl Interpreter {
     }
 
     async fn call(&mut self, function: &str, arguments: &str) -> bool {
-        let load = format!("__import__('builtins').exec({}, names)", json!(SOURCE));
-        self.run_own(format!("(lambda names: {load} or names['{function}']({arguments}))({{}})")).await
+        self.run_own(call_code(function, arguments)).await
     }
+}
+
+/// Code that calls one of our functions, and leaves no name behind.
+pub fn call_code(function: &str, arguments: &str) -> String {
+    let load = format!("__import__('builtins').exec({}, names)", json!(SOURCE));
+    format!("(lambda names: {load} or names['{function}']({arguments}))({{}})")
 }

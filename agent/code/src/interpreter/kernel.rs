@@ -12,13 +12,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::wire::{Lane, Message, Wire};
+use super::sockets::{KernelSockets, Message, SocketKind};
 use super::{Cell, Progress};
 use crate::catalog::KernelSpec;
 use crate::outcome::{Bundle, Outcome, Output, Raised, Status, Stream};
 
 /// How often a silent kernel is checked on while it runs a cell.
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A cell ends with a reply and an `idle` status. After one, this much silence means that the other is lost.
 const LOST_AFTER: Duration = Duration::from_secs(4);
 /// How long to wait for a first published message before prompting another.
@@ -80,7 +80,7 @@ struct Request {
 }
 
 pub struct Kernel {
-    wire: Wire,
+    sockets: KernelSockets,
     interrupts_by_message: bool,
     request: Option<Request>,
     /// A cell asked the kernel to exit, so it is on its way out.
@@ -90,23 +90,23 @@ pub struct Kernel {
 impl Kernel {
     /// Completes once the kernel answers and its output reaches us, which begins a moment after subscribing.
     pub async fn connect(spec: &KernelSpec, address: ConnectionInfo) -> io::Result<Self> {
-        let mut wire = Wire::connect(address).await.map_err(io::Error::other)?;
+        let mut sockets = KernelSockets::connect(address).await.map_err(io::Error::other)?;
         let mut subscribed = false;
         while !subscribed {
-            let id = wire.send(Lane::Shell, KernelInfoRequest {}).await?;
+            let id = sockets.send(SocketKind::Shell, KernelInfoRequest {}).await?;
             loop {
-                let message = wire.receive().await?;
+                let message = sockets.receive().await?;
                 subscribed |= message.published;
                 if !message.published && message.parent == id {
                     break;
                 }
             }
-            if !subscribed && let Ok(message) = tokio::time::timeout(SUBSCRIBE_WAIT, wire.receive()).await {
+            if !subscribed && let Ok(message) = tokio::time::timeout(SUBSCRIBE_WAIT, sockets.receive()).await {
                 subscribed = message?.published;
             }
         }
         let interrupts_by_message = spec.interrupt_mode.as_deref() == Some("message");
-        Ok(Self { wire, interrupts_by_message, request: None, exiting: false })
+        Ok(Self { sockets, interrupts_by_message, request: None, exiting: false })
     }
 
     pub async fn send(&mut self, cell: &Cell, outcome: &mut Outcome) -> io::Result<()> {
@@ -118,33 +118,40 @@ impl Kernel {
             allow_stdin: false,
             stop_on_error: false,
         };
-        let id = self.wire.send(Lane::Shell, request).await?;
+        let id = self.sockets.send(SocketKind::Shell, request).await?;
         outcome.message_id = Some(id.clone());
         let now = Instant::now();
-        let check_at = now + CHECK_EVERY;
+        let check_at = now + CHECK_INTERVAL;
         self.request = Some(Request { id, idle: false, replied: false, raised: None, last_heard: now, check_at });
         Ok(())
     }
 
-    /// `None` if the kernel can no longer be heard. Cancelling loses nothing.
+    /// `None` if the kernel can no longer be heard. Cancel safe.
     pub async fn receive(&mut self) -> Option<Message> {
         loop {
-            let Some(request) = &mut self.request else { return self.wire.receive().await.ok() };
-            if let Ok(message) = tokio::time::timeout_at(request.check_at, self.wire.receive()).await {
+            let Some(request) = &mut self.request else { return self.sockets.receive().await.ok() };
+            if let Ok(message) = tokio::time::timeout_at(request.check_at, self.sockets.receive()).await {
                 return message.ok();
             }
-            request.check_at = Instant::now() + CHECK_EVERY;
+            request.check_at = Instant::now() + CHECK_INTERVAL;
             let is_lost = (request.idle || request.replied) && request.last_heard.elapsed() >= LOST_AFTER;
-            if is_lost || self.wire.is_closed().await {
+            if is_lost || self.sockets.is_closed().await {
                 return None;
             }
         }
     }
 
+    /// The time in which we did not listen does not count as the kernel's silence.
+    pub fn resume_listening(&mut self) {
+        if let Some(request) = &mut self.request {
+            request.last_heard = Instant::now();
+        }
+    }
+
     pub async fn record(&mut self, message: Message, outcome: &mut Outcome) -> Progress {
         if message.kind == "input_request" {
-            // Some kernels ask although they were told not to, and would wait for ever.
-            let _ = self.wire.send(Lane::Stdin, InputReply::default()).await;
+            // Some kernels ask although they were told not to, and would wait forever.
+            let _ = self.sockets.send(SocketKind::Stdin, InputReply::default()).await;
         }
         let Some(request) = &mut self.request else { return Progress::Running };
         request.last_heard = Instant::now();
@@ -152,7 +159,9 @@ impl Kernel {
             return Progress::Running;
         }
         let content: Content = read(&message).unwrap_or_default();
-        outcome.execution_count = content.execution_count.or(outcome.execution_count);
+        if let Some(count) = content.execution_count {
+            outcome.set_execution_count(count);
+        }
         match message.kind.as_str() {
             "status" => request.idle |= content.execution_state == "idle",
             "execute_reply" => {
@@ -189,11 +198,11 @@ impl Kernel {
 
     /// False if this kernel wants a signal instead.
     pub async fn interrupt(&mut self) -> bool {
-        self.interrupts_by_message && self.wire.send(Lane::Control, InterruptRequest {}).await.is_ok()
+        self.interrupts_by_message && self.sockets.send(SocketKind::Control, InterruptRequest {}).await.is_ok()
     }
 
     pub async fn shut_down(&mut self) {
-        let _ = self.wire.send(Lane::Control, ShutdownRequest { restart: false }).await;
+        let _ = self.sockets.send(SocketKind::Control, ShutdownRequest { restart: false }).await;
     }
 }
 

@@ -2,63 +2,54 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::process::Stdio;
 
 use sandyard_core::process::{self, Signal};
-use sandyard_core::{Command, Context, User};
-use tempfile::TempDir;
+use sandyard_core::{Command, Context, Job, JobKind, User, privileges};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Child;
 
+use super::PrivateDirectory;
 use crate::outcome::{Decoder, Outcome, Stream};
 
 const READ_BYTES: usize = 16 << 10;
-
-/// A directory for sockets and scripts that only `user` can enter.
-pub fn private_directory(context: &Context, user: &User) -> io::Result<TempDir> {
-    if user.uid == context.user().uid {
-        return tempfile::Builder::new().prefix("").tempdir_in(context.runtime_dir("code")?);
-    }
-    let directory = tempfile::Builder::new().prefix("sandyard-code-").tempdir()?;
-    std::fs::set_permissions(&directory, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    hand_over(directory.path(), context, user)?;
-    Ok(directory)
-}
-
-/// Makes something that the agent created belong to `user`.
-pub fn hand_over(path: &Path, context: &Context, user: &User) -> io::Result<()> {
-    if user.uid == context.user().uid {
-        Ok(())
-    } else {
-        std::os::unix::fs::lchown(path, Some(user.uid), Some(user.gid))
-    }
-}
 
 /// Dropping it kills its process group. What has left the group, as a daemon does, lives on.
 pub struct Process {
     child: Child,
     pid: u32,
+    pub job: Job,
+    earlier_oom_kills: u64,
     pipes: [Pipe; 2],
-    _directory: TempDir,
+    _directory: PrivateDirectory,
 }
 
 impl Process {
-    pub fn spawn(command: &mut Command, stdin: Option<String>, directory: TempDir) -> io::Result<Self> {
-        let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
+    pub fn spawn(
+        context: &Context,
+        command: &mut Command,
+        user: &User,
+        stdin: Option<String>,
+        directory: PrivateDirectory,
+    ) -> io::Result<Self> {
+        // The pipes must be the account's own, or it could not open `/dev/stdout`.
+        let pipe = || privileges::as_user(user, io::pipe)?;
+        let ((stdout, stdout_end), (stderr, stderr_end)) = (pipe()?, pipe()?);
         let pipes = [Pipe::new(Stream::Stdout, stdout.into())?, Pipe::new(Stream::Stderr, stderr.into())?];
         let input = if stdin.is_some() { Stdio::piped() } else { Stdio::null() };
-        let spawned = command.stdin(input).stdout(stdout_end).stderr(stderr_end).spawn();
+        let spawned = command.user(user).stdin(input).stdout(stdout_end).stderr(stderr_end).spawn();
         command.stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = spawned?;
         if let Some((mut pipe, text)) = child.stdin.take().zip(stdin) {
             tokio::spawn(async move { pipe.write_all(text.as_bytes()).await });
         }
-        Ok(Self { pid: child.id().unwrap_or_default(), child, pipes, _directory: directory })
+        let pid = child.id().unwrap_or_default();
+        let (job, earlier_oom_kills) = (context.job(pid, JobKind::Interpreter), process::kernel_kills());
+        Ok(Self { pid, job, earlier_oom_kills, child, pipes, _directory: directory })
     }
 
-    /// Collects some output, or gives the exit code once it has ended. Cancelling loses nothing.
+    /// Collects some output, or gives the exit code once it has ended. Cancel safe.
     pub async fn advance(&mut self, outcome: &mut Outcome) -> Option<i32> {
         let [stdout, stderr] = &mut self.pipes;
         tokio::select! {
@@ -84,6 +75,11 @@ impl Process {
         for pipe in &mut self.pipes {
             outcome.print(pipe.stream, &pipe.take_written());
         }
+    }
+
+    /// The kernel counts the processes that it kills for memory, but does not say which they were.
+    pub fn was_oom_killed(&self, exit_code: i32) -> bool {
+        exit_code == process::Outcome::OutOfMemory.exit_code() && process::kernel_kills() > self.earlier_oom_kills
     }
 
     pub fn has_ended(&mut self) -> bool {

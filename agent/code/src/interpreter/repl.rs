@@ -1,6 +1,7 @@
-//! The line to our own small interpreters for Node.js and plain Python: JSON, a line at a time, on a Unix socket.
+//! The connection to our own small interpreters for Node.js and plain Python: JSON lines on a Unix socket.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use futures::StreamExt;
@@ -12,7 +13,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::{Cell, Progress};
-use crate::outcome::{Bundle, MAX_RICH_BYTES, MAX_TEXT_CHARS, Outcome, Output, Raised, Status};
+use crate::outcome::{Bundle, Outcome, Output, Raised, Status};
 
 /// File names and their contents, the one to start first.
 pub type Scripts = &'static [(&'static str, &'static str)];
@@ -25,47 +26,70 @@ pub const NODE: Scripts = &[
 ];
 pub const PYTHON: Scripts = &[("plain_python.py", include_str!("../../runtimes/plain_python.py"))];
 
-const MAX_REPLY_BYTES: usize = 2 * MAX_RICH_BYTES;
+/// A reply has several texts and pictures, each of up to the longest length.
+const REPLY_BYTES_PER_CHAR: usize = 16;
 
 #[derive(Deserialize)]
 struct Reply {
     result: Option<String>,
+    /// Pictures, each by media type.
+    #[serde(default)]
+    displays: Vec<Bundle>,
     error: Option<Raised>,
     #[serde(default)]
     done: bool,
 }
 
+/// An interpreter's files, and the socket to which it will connect.
+pub struct Listener {
+    socket: UnixListener,
+    interrupts: File,
+    /// The script to start, and the socket's path.
+    pub arguments: [PathBuf; 2],
+}
+
+impl Listener {
+    pub fn new(scripts: Scripts, directory: &Path) -> io::Result<Self> {
+        for (name, source) in scripts {
+            std::fs::write(directory.join(name), source)?;
+        }
+        let (path, interrupts) = (directory.join("socket"), File::create(directory.join("interrupts"))?);
+        Ok(Self { socket: UnixListener::bind(&path)?, interrupts, arguments: [directory.join(scripts[0].0), path] })
+    }
+}
+
 pub struct Repl {
     replies: FramedRead<OwnedReadHalf, LinesCodec>,
     requests: OwnedWriteHalf,
+    interrupts: File,
+    interrupts_sent: u64,
+    max_chars: usize,
     cells: u64,
 }
 
 impl Repl {
-    /// Writes the scripts to `directory`, and gives the socket and the interpreter's two arguments.
-    pub fn listen(scripts: Scripts, directory: &Path) -> io::Result<(UnixListener, [PathBuf; 2])> {
-        for (name, source) in scripts {
-            std::fs::write(directory.join(name), source)?;
-        }
-        let socket = directory.join("socket");
-        Ok((UnixListener::bind(&socket)?, [directory.join(scripts[0].0), socket]))
+    pub async fn accept(listener: Listener, max_chars: usize) -> io::Result<Self> {
+        let (replies, requests) = listener.socket.accept().await?.0.into_split();
+        let replies = FramedRead::new(replies, LinesCodec::new_with_max_length(REPLY_BYTES_PER_CHAR * max_chars));
+        Ok(Self { replies, requests, interrupts: listener.interrupts, interrupts_sent: 0, max_chars, cells: 0 })
     }
 
-    pub async fn accept(listener: UnixListener) -> io::Result<Self> {
-        let (replies, requests) = listener.accept().await?.0.into_split();
-        let replies = FramedRead::new(replies, LinesCodec::new_with_max_length(MAX_REPLY_BYTES));
-        Ok(Self { replies, requests, cells: 0 })
+    /// Node.js hears no signal while it is in a loop, but another of its threads sees this file grow.
+    pub fn note_interrupt(&mut self) {
+        self.interrupts_sent += u64::from(self.interrupts.write_all(b".").is_ok());
     }
 
     pub async fn send(&mut self, cell: &Cell, cwd: &Path, outcome: &mut Outcome) -> io::Result<()> {
         self.cells += 1;
-        outcome.execution_count = Some(self.cells);
+        outcome.set_execution_count(self.cells);
         let request = json!({
             "code": cell.code,
             "typescript": cell.typescript,
             "cwd": cwd.to_string_lossy(),
             "timeout_ms": cell.timeout.as_millis() as u64,
-            "max_chars": MAX_TEXT_CHARS,
+            "env": cell.env,
+            "interrupts": self.interrupts_sent,
+            "max_chars": self.max_chars,
             "last": cell.last,
         });
         self.requests.write_all(format!("{request}\n").as_bytes()).await
@@ -77,9 +101,14 @@ impl Repl {
 
     pub fn record(&self, line: &str, outcome: &mut Outcome) -> Progress {
         let Ok(reply) = serde_json::from_str::<Reply>(line) else { return Progress::Broken };
+        for bundle in reply.displays {
+            let bytes = bundle.image().map_or(0, |(data, _)| data.len());
+            outcome.show(Output::DisplayData(bundle), bytes);
+        }
         if let Some(text) = reply.result {
+            let bytes = text.len();
             let result = Output::ExecuteResult { bundle: Bundle::text(text), execution_count: Some(self.cells) };
-            outcome.show(result, line.len());
+            outcome.show(result, bytes);
         }
         if let Some(raised) = reply.error {
             outcome.status = Status::Error;
@@ -89,7 +118,7 @@ impl Repl {
     }
 
     /// The interpreter takes the end of its requests as the sign to exit.
-    pub async fn hang_up(&mut self) {
+    pub async fn close_requests(&mut self) {
         let _ = self.requests.shutdown().await;
     }
 }

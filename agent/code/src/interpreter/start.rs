@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use sandyard_core::Context;
+use sandyard_core::{Context, privileges};
 use tokio::time::timeout;
 
 use super::kernel::{self, Kernel};
-use super::process::{Process, hand_over, private_directory};
+use super::process::Process;
 use super::repl::{self, Repl};
-use super::{Channel, Interpreter, Launch, describe_exit, wire};
+use super::stop::describe_exit;
+use super::{Channel, Interpreter, Launch, PrivateDirectory, sockets};
 use crate::CodeError;
 use crate::catalog::Runtime;
 use crate::outcome::{Outcome, Stream};
@@ -24,8 +25,16 @@ const START_OUTPUT_CHARS: usize = 2000;
 impl Interpreter {
     pub async fn start(context: &Context, launch: &Launch, stdin: Option<String>) -> Result<Self, CodeError> {
         let mut interpreter = Self::spawn(context, launch, stdin).await?;
-        interpreter.prepare_fresh(&launch.cwd).await;
+        interpreter.prepare_fresh(launch).await;
         Ok(interpreter)
+    }
+
+    pub async fn run_prelude(&mut self, launch: &Launch) {
+        if let (Channel::Kernel(_), Some(prelude)) = (&self.channel, &launch.prelude)
+            && !self.run_own(prelude.clone()).await
+        {
+            tracing::warn!(kernel = self.runtime.name(), "the kernel's prelude failed, and it runs without");
+        }
     }
 
     pub(super) async fn spawn(context: &Context, launch: &Launch, stdin: Option<String>) -> Result<Self, CodeError> {
@@ -53,11 +62,12 @@ impl Interpreter {
 type Connecting = BoxFuture<'static, io::Result<Channel>>;
 
 async fn spawn_process(context: &Context, launch: &Launch, stdin: Option<String>) -> io::Result<(Process, Connecting)> {
-    let directory = private_directory(context, &launch.user)?;
+    let directory = PrivateDirectory::new(context, &launch.user)?;
     let (mut command, connecting) = match &*launch.runtime {
         Runtime::Kernel(spec) => {
             let file = directory.path().join("connection.json");
-            let address = wire::write_connection_file(&file, spec.is_ipython()).await?;
+            let address = sockets::choose_address(directory.path(), spec.is_ipython()).await?;
+            privileges::as_user(&launch.user, || sockets::write_connection_file(&file, &address))??;
             let (command, spec) = (kernel::command(context, spec, &file), spec.clone());
             (command, async move { Ok(Channel::Kernel(Box::new(Kernel::connect(&spec, address).await?))) }.boxed())
         }
@@ -70,17 +80,15 @@ async fn spawn_process(context: &Context, launch: &Launch, stdin: Option<String>
             } else {
                 command.arg("-u");
             }
-            let (listener, arguments) =
-                Repl::listen(if is_node { repl::NODE } else { repl::PYTHON }, directory.path())?;
-            command.args(arguments);
-            (command, async { Repl::accept(listener).await.map(Channel::Repl) }.boxed())
+            let scripts = if is_node { repl::NODE } else { repl::PYTHON };
+            let listener = privileges::as_user(&launch.user, || repl::Listener::new(scripts, directory.path()))??;
+            command.args(&listener.arguments);
+            let max_chars = launch.max_message_chars;
+            (command, async move { Repl::accept(listener, max_chars).await.map(Channel::Repl) }.boxed())
         }
     };
-    for entry in std::fs::read_dir(&directory)? {
-        hand_over(&entry?.path(), context, &launch.user)?;
-    }
-    command.user(&launch.user).current_dir(&launch.cwd).env("PWD", &launch.cwd);
-    Ok((Process::spawn(&mut command, stdin, directory)?, connecting))
+    command.current_dir(&launch.cwd).env("PWD", &launch.cwd);
+    Ok((Process::spawn(context, &mut command, &launch.user, stdin, directory)?, connecting))
 }
 
 /// Lets `require` find the workspace's packages from any directory, and global ones in any image.

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use sandyard_core::Busy;
+use sandyard_core::{ActivityGuard, ErrorCode};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Plan, Pool, Table};
+use super::{Expired, Pool, SessionOptions, Sessions, Table};
 use crate::CodeError;
 use crate::interpreter::{Cell, Interpreter, Launch};
 use crate::outcome::Outcome;
-use crate::spare::Spare;
+use crate::prewarm::PrewarmedKernel;
 
 const MAX_WAITING_CELLS: usize = 256;
 
@@ -27,7 +27,7 @@ pub struct Snapshot {
     pub launch: Launch,
     pub created: SystemTime,
     pub last_used: SystemTime,
-    pub idle_limit: Duration,
+    pub idle_timeout: Duration,
     pub executing: bool,
 }
 
@@ -35,14 +35,14 @@ struct State {
     public: Snapshot,
     idle_since: Instant,
     leases: usize,
-    incidental: bool,
+    evictable: bool,
 }
 
 struct Job {
     /// `None` only starts the interpreter.
     cell: Option<Cell>,
     answer: oneshot::Sender<Result<Outcome, CodeError>>,
-    held: (Lease, Busy),
+    held: (Lease, ActivityGuard),
 }
 
 pub struct Session {
@@ -61,21 +61,28 @@ pub struct Session {
 pub struct Lease(Arc<Session>);
 
 impl Session {
-    pub(super) fn spawn(id: String, plan: Plan, spare: Arc<Spare>, table: Arc<Table>) -> Lease {
-        let Plan { pool, launch, idle_limit, incidental, .. } = plan;
+    pub(super) fn spawn(id: String, plan: SessionOptions, all: &Sessions) -> Lease {
+        let SessionOptions { pool, launch, idle_timeout, evictable, .. } = plan;
         let (now, (jobs, queue)) = (SystemTime::now(), mpsc::channel(MAX_WAITING_CELLS));
-        let public = Snapshot { id: id.clone(), launch, created: now, last_used: now, idle_limit, executing: false };
+        let public = Snapshot { id: id.clone(), launch, created: now, last_used: now, idle_timeout, executing: false };
         let session = Arc::new(Self {
             id,
             pool,
-            state: Mutex::new(State { public, idle_since: Instant::now(), leases: 1, incidental }),
+            state: Mutex::new(State { public, idle_since: Instant::now(), leases: 1, evictable }),
             jobs,
             interrupt: Notify::new(),
             changed: Notify::new(),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
         });
-        let worker = Worker { session: session.clone(), spare, table, interpreter: None, has_run: false };
+        let worker = Worker {
+            session: session.clone(),
+            prewarmed: all.prewarmed.clone(),
+            table: all.table.clone(),
+            expired: all.expired.clone(),
+            interpreter: None,
+            has_run: false,
+        };
         tokio::spawn(worker.work(queue));
         Lease(session)
     }
@@ -92,9 +99,9 @@ impl Session {
     }
 
     /// Node.js enters `cwd` before its next cell.
-    pub fn update(&self, cwd: Option<PathBuf>, idle_limit: Option<Duration>) {
+    pub fn update(&self, cwd: Option<PathBuf>, idle_timeout: Option<Duration>) {
         let public = &mut self.state.lock().public;
-        public.idle_limit = idle_limit.unwrap_or(public.idle_limit);
+        public.idle_timeout = idle_timeout.unwrap_or(public.idle_timeout);
         if let Some(cwd) = cwd {
             public.launch.cwd = cwd;
         }
@@ -104,13 +111,13 @@ impl Session {
     pub(super) fn revisit(self: &Arc<Self>) -> Lease {
         let mut state = self.state.lock();
         state.leases += 1;
-        state.incidental = false;
+        state.evictable = false;
         Lease(self.clone())
     }
 
     pub(super) fn evictable_since(&self) -> Option<Instant> {
         let state = self.state.lock();
-        (state.incidental && state.leases == 0).then_some(state.idle_since)
+        (state.evictable && state.leases == 0).then_some(state.idle_since)
     }
 
     pub(super) fn begin_closing(&self) {
@@ -130,12 +137,18 @@ impl Lease {
 
     /// Runs a cell after those before it, or with `None` just starts the interpreter.
     /// If the caller gives up, a cell that has begun runs on, and one that is waiting is dropped.
-    pub async fn run(self, cell: Option<Cell>, busy: Busy) -> Result<Outcome, CodeError> {
+    pub async fn run(self, cell: Option<Cell>, busy: ActivityGuard) -> Result<Outcome, CodeError> {
         let (jobs, (answer, answered)) = (self.jobs.clone(), oneshot::channel());
         if let Err(mpsc::error::TrySendError::Full(_)) = jobs.try_send(Job { cell, answer, held: (self, busy) }) {
             return Err(CodeError::Full { what: "cells waiting in one session", limit: MAX_WAITING_CELLS });
         }
-        let closed = || Outcome::failure("SessionClosed", "the session was deleted or restarted before the cell ended");
+        let closed = || {
+            Outcome::failure(
+                ErrorCode::Cancelled,
+                "SessionClosed",
+                "the session was deleted or restarted before the cell ended",
+            )
+        };
         answered.await.unwrap_or_else(|_| Ok(closed()))
     }
 }
@@ -160,8 +173,9 @@ impl Drop for Lease {
 
 struct Worker {
     session: Arc<Session>,
-    spare: Arc<Spare>,
+    prewarmed: Arc<PrewarmedKernel>,
     table: Arc<Table>,
+    expired: Arc<Expired>,
     interpreter: Option<Interpreter>,
     /// Whether an interpreter has ever started.
     has_run: bool,
@@ -195,7 +209,7 @@ impl Worker {
     /// A session whose interpreter never started has nothing to keep.
     fn expiry(&self) -> Option<Instant> {
         let state = self.session.state.lock();
-        let limit = if self.has_run { state.public.idle_limit } else { Duration::ZERO };
+        let limit = if self.has_run { state.public.idle_timeout } else { Duration::ZERO };
         (state.leases == 0).then(|| state.idle_since + limit)
     }
 
@@ -204,6 +218,9 @@ impl Worker {
         let mut table = self.table.lock();
         let is_due = self.expiry().is_some_and(|expiry| expiry <= Instant::now());
         table.retain(|_, session| !(is_due && Arc::ptr_eq(session, &self.session)));
+        if is_due && self.has_run {
+            self.expired.add(&self.session);
+        }
         is_due
     }
 
@@ -221,7 +238,7 @@ impl Worker {
         let (is_new, had_run) = (self.interpreter.is_none(), self.has_run);
         let interpreter = match &mut self.interpreter {
             Some(interpreter) => interpreter,
-            empty => empty.insert(self.spare.interpreter(&launch, None).await?),
+            empty => empty.insert(self.prewarmed.interpreter(&launch, None).await?),
         };
         self.has_run = true;
         let mut outcome = Outcome::default();
@@ -232,10 +249,10 @@ impl Worker {
             session.state.lock().public.executing = false;
         }
         if is_new {
-            let incidental = session.state.lock().incidental;
-            self.spare.replenish(&launch, incidental);
+            let evictable = session.state.lock().evictable;
+            self.prewarmed.replenish(&launch, evictable);
         }
-        outcome.restarted = is_new && had_run;
+        outcome.restarted = is_new && (had_run || self.expired.take(session.pool, &session.id));
         Ok(outcome)
     }
 }

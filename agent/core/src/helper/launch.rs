@@ -24,7 +24,7 @@ const DEFAULT_READY_TIMEOUT: Duration = Duration::from_secs(60);
 const PROBE_INTERVAL: Duration = Duration::from_millis(10);
 /// Between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_secs(3);
-/// How long the last output may take to arrive; a daemon that it started can hold the pipe for ever.
+/// How long the last output may take to arrive; a daemon that it started can hold the pipe forever.
 const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 const TAIL_BYTES: usize = 2048;
 const MAX_LINE_BYTES: u64 = 4096;

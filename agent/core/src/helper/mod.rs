@@ -5,8 +5,8 @@
 
 mod launch;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{ApiError, Context};
+use crate::{ApiError, Context, JobKind};
 
 /// The pause before the first restart. It doubles with each crash that follows.
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -52,8 +52,8 @@ impl HelperError {
 impl From<HelperError> for ApiError {
     fn from(error: HelperError) -> Self {
         match &error {
-            HelperError::Unavailable { message, hint } => Self::unavailable(message, hint),
-            HelperError::Failed { .. } => Self::unavailable(error, "Mend the cause and call again to start it anew."),
+            HelperError::Unavailable { message, hint } => Self::unsupported(message, hint),
+            HelperError::Failed { .. } => Self::unavailable(error, "Fix the cause and call again to restart it."),
         }
     }
 }
@@ -109,23 +109,35 @@ struct Inner {
     runs: AtomicU64,
 }
 
+/// Every helper of the sandbox.
+#[derive(Default)]
+struct Helpers(Mutex<Vec<Weak<Inner>>>);
+
+pub(crate) async fn stop_all(context: &Context) {
+    let helpers =
+        Vec::from_iter(context.shared(Helpers::default).0.lock().iter().filter_map(Weak::upgrade).map(Helper));
+    futures::future::join_all(helpers.iter().map(Helper::stop)).await;
+}
+
 impl Helper {
     /// `plan` is called before each start. It may start other helpers, write files and read settings.
     pub fn new<F>(name: &str, context: &Context, plan: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Launch, HelperError>> + Send + 'static,
     {
-        Self(Arc::new(Inner {
+        let inner = Arc::new(Inner {
             name: name.to_owned(),
             context: context.clone(),
             plan: Box::new(move |context| plan(context).boxed()),
             status: watch::Sender::new(Status::Stopped),
             stop: Mutex::default(),
             runs: AtomicU64::new(0),
-        }))
+        });
+        context.shared(Helpers::default).0.lock().push(Arc::downgrade(&inner));
+        Self(inner)
     }
 
-    /// Starts it if need be, and waits until it is ready. Giving up the wait does not stop the start.
+    /// Starts it if needed, and waits until it is ready. Giving up the wait does not stop the start.
     pub async fn ensure(&self) -> Result<Running, HelperError> {
         let mut status = self.watch();
         loop {
@@ -190,7 +202,7 @@ impl Helper {
         self.0.status.send_replace(Status::Starting);
         let inner = self.0.clone();
         *stop = self.0.context.supervise(|stop| async move {
-            let last = inner.keep_running(&stop).await;
+            let last = inner.supervise(&stop).await;
             inner.status.send_replace(last);
         });
     }
@@ -198,7 +210,7 @@ impl Helper {
 
 impl Inner {
     /// Runs it again and again, and returns the status to rest in.
-    async fn keep_running(&self, stop: &CancellationToken) -> Status {
+    async fn supervise(&self, stop: &CancellationToken) -> Status {
         let mut crashes = 0;
         loop {
             let started = Instant::now();
@@ -223,7 +235,10 @@ impl Inner {
     /// An error if it never became ready; otherwise how it crashed, if it did and should be restarted.
     async fn run_once(&self, stop: &CancellationToken) -> Result<Option<HelperError>, HelperError> {
         let Some(launch) = stop.run_until_cancelled((self.plan)(self.context.clone())).await else { return Ok(None) };
+        // The user may have cleared the folders in which it keeps its state.
+        crate::home::prepare_for_git(&self.context);
         let mut process = launch?.spawn(&self.name)?;
+        let _job = self.context.job(process.pid, JobKind::Helper);
         let outcome = match stop.run_until_cancelled(process.ready()).await {
             Some(Ok(ready_line)) => {
                 let ended = CancellationToken::new();

@@ -5,7 +5,7 @@ use axum::extract::{self, WebSocketUpgrade};
 use schemars::JsonSchema;
 
 use super::Operation;
-use crate::{Caller, Json, Path, Query, Reply};
+use crate::{Caller, Json, Path, Query, Reply, Upgrade};
 
 /// An argument of a handler. For an extractor of your own, `impl Input for Mine {}` is enough.
 pub trait Input {
@@ -29,7 +29,7 @@ impl<T: JsonSchema> Input for Query<T> {
     }
 }
 
-impl Input for WebSocketUpgrade {
+impl Input for Upgrade {
     fn describe(operation: &mut Operation<'_>) {
         operation.websocket();
     }

@@ -27,11 +27,11 @@ pub fn signal(pid: u32, signal: Signal) -> bool {
     }
 }
 
-fn is_out_of_reach(process: &Process) -> bool {
+fn is_out_of_reach(process: &ProcessInfo) -> bool {
     as_pid(process.pid).is_some_and(|pid| rustix::process::test_kill_process(pid) == Err(Errno::PERM))
 }
 
-/// What was started through `sudo` takes signals only through `sudo`. Does not wait for their delivery.
+/// An agent without root reaches what was started through `sudo` only through `sudo`. Does not wait for the delivery.
 fn signal_as_root(pids: &[u32], signal: Signal) {
     let mut sudo = Command::new("sudo");
     sudo.args(["-n", "sh", "-c", r#"kill "$@""#, "sh", &format!("-{}", signal.as_raw())]);
@@ -45,9 +45,9 @@ pub fn signal_group(leader: u32, signal: Signal) -> bool {
     as_pid(leader).is_some_and(|leader| rustix::process::kill_process_group(leader, signal).is_ok())
 }
 
-/// Signals `root`, its group, and each of its [`descendants`] that left the group. None is signalled twice.
+/// Signals `root`, its group, and each of its [`process_tree`] that left the group. None is signalled twice.
 pub fn signal_tree(root: u32, signal: Signal) {
-    let (privileged, family): (Vec<_>, Vec<_>) = family(root).into_iter().partition(is_out_of_reach);
+    let (privileged, family): (Vec<_>, Vec<_>) = process_tree(root).into_iter().partition(is_out_of_reach);
     signal_group(root, signal);
     if !privileged.is_empty() {
         signal_as_root(&Vec::from_iter(privileged.iter().map(|process| process.pid)), signal);
@@ -55,11 +55,6 @@ pub fn signal_tree(root: u32, signal: Signal) {
     for process in family.iter().filter(|process| process.group != root) {
         self::signal(process.pid, signal);
     }
-}
-
-/// Every process in the group or session that `root` leads, and everything below those or `root`.
-pub fn descendants(root: u32) -> Vec<u32> {
-    family(root).iter().map(|process| process.pid).filter(|pid| *pid != root).collect()
 }
 
 /// Asks a child and all that it started to end, and kills what is left once the child has ended or `grace` has passed.
@@ -72,19 +67,62 @@ pub async fn terminate(child: &mut Child, grace: Duration) -> io::Result<ExitSta
     tokio::time::timeout(KILL_WAIT, child.wait()).await?
 }
 
-pub struct Process {
+/// Any process, as `/proc` shows it.
+pub struct ProcessInfo {
     pub pid: u32,
     pub parent: u32,
     pub group: u32,
     pub session: u32,
+    /// Its program's name, cut to 15 bytes.
+    pub name: String,
+    /// The device number of its terminal, or 0.
+    pub terminal: i32,
+    pub threads: u64,
     /// In clock ticks since boot.
     pub started: u64,
+    /// Its own time on a processor, and that of the children that it has waited for.
+    pub cpu_ticks: u64,
+    state: char,
 }
 
-/// `root` and its [`descendants`].
-pub fn family(root: u32) -> Vec<Process> {
-    let (mut family, mut others): (Vec<_>, Vec<_>) =
-        all_processes().partition(|process| [process.pid, process.group, process.session].contains(&root));
+impl ProcessInfo {
+    /// It only waits for its parent to take its exit status.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, 'Z' | 'X') && self.threads <= 1
+    }
+
+    pub fn is_runnable(&self) -> bool {
+        self.state == 'R'
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.state, 'T' | 't')
+    }
+}
+
+/// `root`, every process in the group or session that it leads, and everything below those.
+pub fn process_tree(root: u32) -> Vec<ProcessInfo> {
+    with_descendants(|process| [process.pid, process.group, process.session].contains(&root))
+}
+
+/// Every live process of the container but the agent. Outside a container, only those below the agent.
+pub fn user_processes() -> Vec<ProcessInfo> {
+    let server = std::process::id();
+    let mut processes = match std::os::unix::process::parent_id() {
+        1 => all_processes().filter(|process| ![1, server].contains(&process.pid)).collect(),
+        _ => with_descendants(|process| process.parent == server),
+    };
+    processes.retain(|process| !process.has_ended());
+    processes
+}
+
+/// Signals all [`user_processes`], and tells how many there were.
+pub fn signal_all(signal: Signal) -> usize {
+    user_processes().iter().filter(|process| self::signal(process.pid, signal)).count()
+}
+
+fn with_descendants(is_root: impl Fn(&ProcessInfo) -> bool) -> Vec<ProcessInfo> {
+    let (mut family, mut others): (Vec<_>, Vec<_>) = all_processes().partition(is_root);
     let mut next = 0;
     while let Some(parent) = family.get(next).map(|process| process.pid) {
         family.extend(others.extract_if(.., |process| process.parent == parent));
@@ -93,14 +131,21 @@ pub fn family(root: u32) -> Vec<Process> {
     family
 }
 
-fn all_processes() -> impl Iterator<Item = Process> {
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // The name in brackets may hold anything, brackets included.
-        let after_name = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let mut numbers = after_name.split_ascii_whitespace().skip(1).map(|field| field.parse().ok());
-        let started = after_name.split_ascii_whitespace().nth(19)?.parse().ok()?;
-        Some(Process { pid, parent: numbers.next()??, group: numbers.next()??, session: numbers.next()??, started })
+/// Reads each process only when it is asked for.
+pub fn all_processes() -> impl Iterator<Item = ProcessInfo> {
+    procfs::process::all_processes().into_iter().flatten().filter_map(|process| {
+        let stat = process.ok()?.stat().ok()?;
+        Some(ProcessInfo {
+            pid: stat.pid.cast_unsigned(),
+            parent: stat.ppid.cast_unsigned(),
+            group: stat.pgrp.cast_unsigned(),
+            session: stat.session.cast_unsigned(),
+            name: stat.comm,
+            terminal: stat.tty_nr,
+            threads: stat.num_threads.unsigned_abs(),
+            started: stat.starttime,
+            cpu_ticks: stat.utime + stat.stime + (stat.cutime + stat.cstime).unsigned_abs(),
+            state: stat.state,
+        })
     })
 }

@@ -29,6 +29,11 @@ fn values_are_read_as_clients_send_them() {
 fn free_form_values_keep_their_nulls_and_floats() {
     let free = json!({"none": null, "float": 1.0, "text": "1"});
     assert_eq!(read(json!({"passed_on": free})).unwrap().passed_on, free);
+    let fields: serde_json::Map<String, Value> = lenient::from_value(free.clone(), "body").unwrap();
+    assert_eq!(Value::from(fields), free);
+    // A map that only holds such values is read as any other.
+    let fields: std::collections::BTreeMap<String, Value> = lenient::from_value(free, "body").unwrap();
+    assert_eq!(json!(fields), json!({"float": 1.0, "text": "1"}));
 }
 
 #[test]

@@ -1,3 +1,6 @@
 mod callers;
 mod helpers;
 mod input;
+mod processes;
+mod shortening;
+mod users;

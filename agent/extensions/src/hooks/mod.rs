@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use sandyard_core::{ApiError, ApiResult, Context, Json, Path, Query, Registry, Reply, STOPPING_HOOKS_LIMIT};
+use sandyard_core::{
+    ApiError, ApiResult, Context, ErrorCode, Json, Path, Query, Registry, Reply, STOPPING_HOOKS_TIMEOUT,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use shutdown::{HookError, SandboxHook, ShutdownHooks};
 
-const START_HOOK_LIMIT: Duration = Duration::from_secs(10 * 60);
+const START_HOOK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 pub fn register(registry: &mut Registry) {
     let context = registry.context().clone();
@@ -35,7 +37,7 @@ async fn run_settings(context: Context, settings: &'static [&'static str]) {
     for setting in settings {
         if let Some(command) = context.env(setting) {
             let _busy = context.busy();
-            run::run(&context, setting, &command, START_HOOK_LIMIT).await;
+            run::run(&context, setting, &command, START_HOOK_TIMEOUT).await;
         }
     }
 }
@@ -48,9 +50,9 @@ struct HooksQuery {
 
 async fn add(State(hooks): State<Arc<ShutdownHooks>>, Json(hook): Json<SandboxHook>) -> ApiResult<SandboxHook> {
     hooks.add(hook.clone())?;
-    Ok(match hook.timeout > STOPPING_HOOKS_LIMIT.as_secs_f64() {
+    Ok(match hook.timeout > STOPPING_HOOKS_TIMEOUT.as_secs_f64() {
         true => {
-            Reply::ok(hook).hint(format!("All hooks together get {STOPPING_HOOKS_LIMIT:?}, whatever their timeouts."))
+            Reply::ok(hook).hint(format!("All hooks together get {STOPPING_HOOKS_TIMEOUT:?}, whatever their timeouts."))
         }
         false => Reply::ok(hook),
     })
@@ -69,7 +71,7 @@ impl From<HookError> for ApiError {
     fn from(error: HookError) -> Self {
         match error {
             HookError::Invalid { field, .. } => Self::invalid(&["body", field], "value_error", error),
-            HookError::Exists(_) => Self::conflict(error).hint("Remove it first."),
+            HookError::Exists(_) => Self::conflict(error).code(ErrorCode::AlreadyExists).hint("Remove it first."),
             HookError::Unknown(_) => Self::not_found(error),
             HookError::FromEnvironment => Self::bad_request(error),
             HookError::TooMany => Self::too_many(error),

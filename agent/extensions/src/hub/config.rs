@@ -7,12 +7,18 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 const MAX_SERVERS: usize = 64;
+/// Where MCP clients keep the entries in their own files.
+const WRAPPERS: [&str; 2] = ["mcpServers", "servers"];
+/// `type` adds nothing to `url` or `command`, and `disabled` is read before the rest.
+const FIELDS: [&str; 10] = ["prefix", "hidden", "url", "headers", "command", "args", "env", "cwd", "type", "disabled"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServerConfig {
     pub name: String,
     pub prefix: Option<String>,
     pub hidden: bool,
+    /// The fields of its entry that mean nothing to us.
+    pub unknown_fields: Vec<String>,
     /// An entry that cannot be used is kept with the reason, which its callers are told.
     pub transport: Result<Transport, String>,
 }
@@ -36,16 +42,23 @@ struct Entry {
     cwd: Option<String>,
 }
 
-/// Reads a map from name to entry, bare or under `mcpServers` as MCP clients keep it.
+impl ServerConfig {
+    pub fn unusable(name: String, reason: String) -> Self {
+        Self { name, prefix: None, hidden: false, unknown_fields: Vec::new(), transport: Err(reason) }
+    }
+}
+
+/// Reads a map from name to entry, bare or wrapped. JSON5 allows for comments, trailing commas and a byte-order mark.
 pub fn parse(text: &str) -> Result<Vec<ServerConfig>, String> {
-    let mut entries = match serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))? {
-        Value::Object(entries) => entries,
+    let document: Value = json5::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    let is_entry = |value: &Value| value["url"].is_string() || value["command"].is_string();
+    let wrapped = WRAPPERS.iter().find_map(|name| document.get(name).filter(|inner| !is_entry(inner)));
+    let mut entries: Map<String, Value> = match wrapped.unwrap_or(&document) {
+        entry if is_entry(entry) => return Err(r#"it is one entry, which needs a name: {"NAME": {...}}"#.into()),
+        Value::Object(entries) => entries.clone(),
         _ => return Err("it is not a JSON object".into()),
     };
-    let entries: Map<String, Value> = match entries.remove("mcpServers") {
-        Some(Value::Object(inner)) => inner,
-        _ => entries,
-    };
+    entries.retain(|_, entry| entry["disabled"] != true);
     if entries.len() > MAX_SERVERS {
         return Err(format!("it is over the limit of {MAX_SERVERS} servers"));
     }
@@ -53,9 +66,11 @@ pub fn parse(text: &str) -> Result<Vec<ServerConfig>, String> {
 }
 
 fn read_entry(name: String, entry: Value) -> ServerConfig {
+    let fields = entry.as_object().into_iter().flat_map(Map::keys);
+    let unknown_fields = fields.filter(|field| !FIELDS.contains(&field.as_str())).cloned().collect();
     let entry: Entry = match lenient::from_value(entry, &name) {
         Ok(entry) => entry,
-        Err(error) => return ServerConfig { name, prefix: None, hidden: false, transport: Err(error.to_string()) },
+        Err(error) => return ServerConfig::unusable(name, error.to_string()),
     };
     let Entry { prefix, hidden, url, headers, command, args, env, cwd } = entry;
     let transport = match (url, command) {
@@ -66,5 +81,5 @@ fn read_entry(name: String, entry: Value) -> ServerConfig {
         (None, Some(command)) => Ok(Transport::Stdio { command, args, env, cwd }),
         _ => Err("it needs either `url` or `command`".into()),
     };
-    ServerConfig { name, prefix: prefix.filter(|prefix| !prefix.is_empty()), hidden, transport }
+    ServerConfig { name, prefix: prefix.filter(|prefix| !prefix.is_empty()), hidden, unknown_fields, transport }
 }

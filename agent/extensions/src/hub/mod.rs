@@ -6,6 +6,7 @@ mod session;
 
 use std::sync::Arc;
 
+use config::ServerConfig;
 use parking_lot::Mutex;
 use sandyard_core::tools::ToolServer;
 use sandyard_core::{Context, Registry};
@@ -18,6 +19,12 @@ pub fn register(registry: &mut Registry) {
     let stopping = hub.clone();
     registry.on_shutdown(move || {
         stopping.lock().servers.clear();
+        std::future::ready(())
+    });
+    let (starting, at_start) = (hub.clone(), context.clone());
+    // So that the first answer reports a fault in the setting.
+    registry.on_setup(move || {
+        starting.lock().current(&at_start);
         std::future::ready(())
     });
     registry.tool_servers(move || hub.lock().current(&context));
@@ -35,9 +42,7 @@ impl Hub {
     fn current(&mut self, context: &Context) -> Vec<Arc<dyn ToolServer>> {
         let setting = context.env(SETTING);
         if setting != self.setting {
-            let configs = config::parse(setting.as_deref().unwrap_or("{}"));
-            let configs = configs.inspect_err(|reason| tracing::warn!("ignoring {SETTING}: {reason}"));
-            let servers = configs.unwrap_or_default().into_iter().map(|config| {
+            let servers = read(setting.as_deref(), context).into_iter().map(|config| {
                 let kept = self.servers.iter().find(|server| server.config == config).cloned();
                 kept.unwrap_or_else(|| Arc::new(Server::new(context, config)))
             });
@@ -45,4 +50,27 @@ impl Hub {
         }
         self.servers.iter().map(|server| server.clone() as Arc<dyn ToolServer>).collect()
     }
+}
+
+/// The entries of the setting. Its faults become a notice for the caller.
+fn read(setting: Option<&str>, context: &Context) -> Vec<ServerConfig> {
+    let configs = match config::parse(setting.filter(|text| !text.trim().is_empty()).unwrap_or("{}")) {
+        Ok(configs) => configs,
+        Err(reason) => {
+            tracing::warn!("ignoring {SETTING}: {reason}");
+            context.notices().add(format!("The servers of {SETTING} are missing, because {reason:.500}."));
+            // It stands in for the servers that were meant, so that every call to one of their tools says why.
+            return vec![ServerConfig { hidden: true, ..ServerConfig::unusable(SETTING.to_owned(), reason) }];
+        }
+    };
+    let fault = |ServerConfig { name, transport, unknown_fields, .. }: &ServerConfig| match transport {
+        Err(reason) => Some(format!("{name} is left out, because {reason}")),
+        Ok(_) if unknown_fields.is_empty() => None,
+        Ok(_) => Some(format!("{name} has fields that are ignored: {}", unknown_fields.join(", "))),
+    };
+    let faults: Vec<String> = configs.iter().filter_map(fault).collect();
+    if !faults.is_empty() {
+        context.notices().add(format!("In {SETTING}, {:.1000}.", faults.join("; ")));
+    }
+    configs
 }

@@ -18,7 +18,7 @@ use tokio::process::{Child, ChildStderr};
 use super::config::Transport;
 
 const STDERR_TAIL_BYTES: usize = 1024;
-/// How long the last words of a server that failed may take to arrive.
+/// How long the final stderr output of a server that failed may take to arrive.
 const STDERR_GRACE: Duration = Duration::from_millis(200);
 
 pub struct Session {

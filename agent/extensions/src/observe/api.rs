@@ -33,7 +33,7 @@ pub fn register(registry: &mut Registry) {
 impl From<ObserveError> for ApiError {
     fn from(error: ObserveError) -> Self {
         match error {
-            ObserveError::NoCgroup => Self::unavailable(error, "The runtime must mount /sys/fs/cgroup."),
+            ObserveError::NoCgroup => Self::unsupported(error, "The runtime must mount /sys/fs/cgroup."),
             ObserveError::Invalid(_) => Self::bad_request(error),
             ObserveError::Running(_) => Self::conflict(error),
             ObserveError::Unknown(_) => Self::not_found(error),

@@ -1,12 +1,10 @@
 //! What the kernel says of the container's CPU and memory, under cgroup v1 and v2.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use sandyard_core::cgroup::{self, Cgroup, UNLIMITED_FROM};
 use schemars::JsonSchema;
 use serde::Serialize;
-
-/// Version 1 writes "no limit" as a number near 2^63.
-const UNLIMITED_FROM: u64 = 1 << 62;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct CgroupUsage {
@@ -32,17 +30,17 @@ pub struct CgroupUsage {
 impl CgroupUsage {
     /// Reads the cgroup file system at `mount`. `membership` is the text of `/proc/self/cgroup`.
     pub fn read(mount: &Path, membership: &str) -> Option<Self> {
-        let usage = if mount.join("cgroup.controllers").exists() {
-            Self::read_v2(&Group::find(mount, membership, ""))
+        let usage = if cgroup::is_v2(mount) {
+            Self::read_v2(&Cgroup::find(mount, membership, ""))
         } else {
-            Self::read_v1(["memory", "cpu", "cpuacct"].map(|name| Group::find(mount, membership, name)))
+            Self::read_v1(["memory", "cpu", "cpuacct"].map(|name| Cgroup::find(mount, membership, name)))
         }?;
         let mem_usage_pct =
             usage.mem_max_bytes.map(|limit| super::percent(usage.mem_current_bytes as f64, limit as f64));
         Some(Self { mem_usage_pct, ..usage })
     }
 
-    fn read_v2(group: &Group) -> Option<Self> {
+    fn read_v2(group: &Cgroup) -> Option<Self> {
         let [cpu, memory, events] = ["cpu.stat", "memory.stat", "memory.events"].map(|file| group.table(file));
         Some(Self {
             cpu_usage_usec: cpu("usage_usec").unwrap_or(0),
@@ -61,7 +59,7 @@ impl CgroupUsage {
         })
     }
 
-    fn read_v1([memory, cpu, accounting]: [Group; 3]) -> Option<Self> {
+    fn read_v1([memory, cpu, accounting]: [Cgroup; 3]) -> Option<Self> {
         let (cpu, kinds) = (cpu.table("cpu.stat"), memory.table("memory.stat"));
         Some(Self {
             cpu_usage_usec: accounting.number("cpuacct.usage").unwrap_or(0) / 1000,
@@ -76,29 +74,5 @@ impl CgroupUsage {
             memory_shmem_bytes: kinds("total_shmem"),
             ..Self::default()
         })
-    }
-}
-
-struct Group(PathBuf);
-
-impl Group {
-    /// A container has its own group mounted as the root, even where its membership names the host's path.
-    fn find(mount: &Path, membership: &str, controller: &str) -> Self {
-        let root = mount.join(controller);
-        let own = membership.lines().find_map(|line| {
-            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-            controllers.split(',').any(|name| name == controller).then(|| root.join(path.trim_start_matches('/')))
-        });
-        Self(own.filter(|own| own.is_dir()).unwrap_or(root))
-    }
-
-    fn number(&self, file: &str) -> Option<u64> {
-        std::fs::read_to_string(self.0.join(file)).ok()?.trim().parse().ok()
-    }
-
-    /// Looks names up in a file whose lines hold a name and a number.
-    fn table(&self, file: &str) -> impl Fn(&str) -> Option<u64> + use<> {
-        let text = std::fs::read_to_string(self.0.join(file)).unwrap_or_default();
-        move |name| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
     }
 }

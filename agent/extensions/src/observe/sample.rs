@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use sandyard_core::{User, users};
+use procfs::process::Process;
+use procfs::{Current, Uptime};
+use sandyard_core::{User, cgroup, users};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -19,6 +20,9 @@ pub struct Sample {
     pub disk: Vec<DiskUsage>,
     /// Those with the most resident memory first.
     pub top_processes: Vec<ProcessUsage>,
+    /// By the kernel and by the memory guard together.
+    #[serde(skip)]
+    pub memory_kills: u64,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -73,32 +77,26 @@ pub struct ProcessUsage {
 }
 
 impl ProcessUsage {
-    fn read(pid: u32, accounts: &[User], system_uptime: f64) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let (comm, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let fields: Vec<&str> = rest.split(' ').collect();
-        // Fields are numbered as in proc_pid_stat(5).
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        let seconds = |ticks: u64| ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
-        let uid = fs::metadata(format!("/proc/{pid}")).ok()?.uid();
-        let rss_bytes = field(24)? * rustix::param::page_size() as u64;
+    fn read(process: &Process, accounts: &[User], system_uptime: f64) -> Option<Self> {
+        let (stat, uid) = (process.stat().ok()?, process.uid().ok()?);
+        let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
+        let rss_bytes = stat.rss * procfs::page_size();
         Some(Self {
-            pid,
-            ppid: field(4)?,
+            pid: stat.pid.cast_unsigned(),
+            ppid: stat.ppid.cast_unsigned().into(),
             user: accounts
                 .iter()
                 .find(|user| user.uid == uid)
                 .map_or_else(|| uid.to_string(), |user| user.name.clone()),
-            comm: comm.to_owned(),
-            state: fields[0].to_owned(),
+            comm: stat.comm,
+            state: stat.state.into(),
             rss_bytes,
             rss_mib: rss_bytes as f64 / f64::from(1 << 20),
             cpu_pct: None,
-            threads: field(20)?,
+            threads: stat.num_threads.unsigned_abs(),
             fds: None,
-            uptime_sec: (system_uptime - seconds(field(22)?)).max(0.0),
-            cpu_seconds: seconds(field(14)? + field(15)?),
+            uptime_sec: (system_uptime - seconds(stat.starttime)).max(0.0),
+            cpu_seconds: seconds(stat.utime + stat.stime),
         })
     }
 }
@@ -118,13 +116,14 @@ impl Sampler {
 
     pub fn sample(&mut self) -> Result<Sample, ObserveError> {
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let mut cgroup = CgroupUsage::read(Path::new("/sys/fs/cgroup"), &membership).ok_or(ObserveError::NoCgroup)?;
+        let mut cgroup = CgroupUsage::read(Path::new(cgroup::MOUNT), &membership).ok_or(ObserveError::NoCgroup)?;
         let last = self.last.replace((Instant::now(), cgroup.cpu_usage_usec));
         let last = last.map(|(at, used)| (at.elapsed().as_secs_f64(), used));
         cgroup.cpu_usage_pct =
             last.map(|(elapsed, used)| percent(cgroup.cpu_usage_usec.saturating_sub(used) as f64 / 1e6, elapsed));
         Ok(Sample {
             captured_at: jiff::Timestamp::now().to_string(),
+            memory_kills: cgroup.oom_kill.unwrap_or(0) + sandyard_core::process::memory_guard_kills(),
             cgroup,
             disk: self.disks.iter().filter_map(|path| DiskUsage::read(path)).collect(),
             top_processes: if self.process_rows > 0 {
@@ -136,14 +135,9 @@ impl Sampler {
     }
 
     fn processes(&mut self, elapsed: Option<f64>) -> Vec<ProcessUsage> {
-        let uptime = fs::read_to_string("/proc/uptime").ok().and_then(|text| text.split(' ').next()?.parse().ok());
-        let accounts = users::all();
-        let pids = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let mut processes: Vec<_> =
-            pids.filter_map(|pid| ProcessUsage::read(pid, &accounts, uptime.unwrap_or(0.0))).collect();
+        let (uptime, accounts) = (Uptime::current().map_or(0.0, |it| it.uptime), users::all());
+        let all = procfs::process::all_processes().into_iter().flatten().flatten();
+        let mut processes: Vec<_> = all.filter_map(|process| ProcessUsage::read(&process, &accounts, uptime)).collect();
         let before =
             std::mem::replace(&mut self.cpu_seconds, processes.iter().map(|row| (row.pid, row.cpu_seconds)).collect());
         processes.sort_by_key(|process| std::cmp::Reverse(process.rss_bytes));
@@ -151,7 +145,8 @@ impl Sampler {
         for process in &mut processes {
             let used = (process.cpu_seconds - before.get(&process.pid).unwrap_or(&0.0)).max(0.0);
             process.cpu_pct = elapsed.map(|elapsed| percent(used, elapsed));
-            process.fds = fs::read_dir(format!("/proc/{}/fd", process.pid)).ok().map(Iterator::count);
+            let count = || fs::read_dir(format!("/proc/{}/fd", process.pid)).ok().map(Iterator::count);
+            process.fds = sandyard_core::privileges::as_owner_of(process.pid, count);
         }
         processes
     }

@@ -16,8 +16,9 @@ pub const EARLIER_SAMPLES: &str = "samples.1.jsonl";
 /// Past this the samples become the earlier ones, and those are dropped.
 const MAX_FILE_BYTES: u64 = 2 << 20;
 const MAX_EVENTS: usize = 100;
-/// The share of the memory limit, or of a disk, at which an event is raised.
-const PRESSURE_PERCENT: f64 = 90.0;
+/// The share of the memory limit at which an event is raised. It is below that at which the memory guard kills.
+const MEMORY_PRESSURE_PERCENT: f64 = 80.0;
+const DISK_PRESSURE_PERCENT: f64 = 90.0;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -87,22 +88,23 @@ impl Drop for Session {
 
 fn events_between(before: Option<&Sample>, now: &Sample) -> Vec<ObservedEvent> {
     let event = |kind, message| ObservedEvent { ts: now.captured_at.clone(), kind, message, data: now.cgroup.clone() };
-    let kills = before.and_then(|before| now.cgroup.oom_kill?.checked_sub(before.cgroup.oom_kill?));
+    let kills = before.and_then(|before| now.memory_kills.checked_sub(before.memory_kills));
     let kills = kills.filter(|kills| *kills > 0).map(|kills| event("oom_kill", format!("{kills} killed for memory")));
     let known = before.map(pressures).unwrap_or_default();
     let new = pressures(now).into_iter().filter(|pressure| !known.contains(pressure));
     kills
         .into_iter()
-        .chain(new.map(|(kind, what)| event(kind, format!("{what} is {PRESSURE_PERCENT}% full"))))
+        .chain(new.map(|(kind, what, percent)| event(kind, format!("{what} is {percent}% full"))))
         .collect()
 }
 
-fn pressures(sample: &Sample) -> Vec<(&'static str, &str)> {
+fn pressures(sample: &Sample) -> Vec<(&'static str, &str, f64)> {
     // The page cache fills any limit, and gives way without harm.
     let cgroup = &sample.cgroup;
     let held = cgroup.memory_anon_bytes.unwrap_or(0) + cgroup.memory_shmem_bytes.unwrap_or(0);
-    let memory = cgroup.mem_max_bytes.filter(|limit| super::percent(held as f64, *limit as f64) >= PRESSURE_PERCENT);
-    let disks = sample.disk.iter().filter(|disk| disk.usage_pct >= PRESSURE_PERCENT);
-    let disks = disks.map(|disk| ("disk_pressure", disk.path.as_str()));
-    memory.map(|_| ("memory_pressure", "memory")).into_iter().chain(disks).collect()
+    let memory =
+        cgroup.mem_max_bytes.filter(|limit| super::percent(held as f64, *limit as f64) >= MEMORY_PRESSURE_PERCENT);
+    let disks = sample.disk.iter().filter(|disk| disk.usage_pct >= DISK_PRESSURE_PERCENT);
+    let disks = disks.map(|disk| ("disk_pressure", disk.path.as_str(), DISK_PRESSURE_PERCENT));
+    memory.map(|_| ("memory_pressure", "memory", MEMORY_PRESSURE_PERCENT)).into_iter().chain(disks).collect()
 }

@@ -12,8 +12,8 @@ use super::rules::{Mapping, Route, Upstream};
 use super::{Proxy, ProxyError, relay};
 
 pub fn register(registry: &mut Registry) {
-    let (rules, port, complaints) = Default::default();
-    let proxy = Proxy { context: registry.context().clone(), rules, port, complaints };
+    let (rules, port, setting_errors) = Default::default();
+    let proxy = Proxy { context: registry.context().clone(), rules, port, setting_errors };
     let mut api = registry.api(proxy.clone());
     api.get("/v1/proxy/mappings", mappings).summary("List the sites that are sent to other servers");
     api.post("/v1/proxy/mappings", map).summary("Send a site's requests to another server");
@@ -200,7 +200,7 @@ async fn health(State(proxy): State<Proxy>) -> Reply<ProxyHealth> {
         Some(port) => tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok(),
         None => true,
     };
-    let inconsistencies = proxy.complaints.lock().clone();
+    let inconsistencies = proxy.setting_errors.lock().clone();
     let config_consistent = inconsistencies.is_empty();
     let healthy = is_alive && config_consistent;
     Reply::ok(ProxyHealth {

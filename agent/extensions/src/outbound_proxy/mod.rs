@@ -21,7 +21,7 @@ use self::rules::{HostPattern, Malformed, Mapping, Rules, Upstream};
 const PORT: u16 = 8118;
 /// Of mappings, and again of excludes.
 const MAX_RULES: usize = 1000;
-const AUTH_COMMAND_TIME_LIMIT: Duration = Duration::from_secs(30);
+const AUTH_COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
@@ -42,12 +42,12 @@ struct Proxy {
     context: Context,
     rules: Arc<RwLock<Rules>>,
     port: Arc<OnceCell<u16>>,
-    /// Why settings were passed over.
-    complaints: Arc<Mutex<Vec<String>>>,
+    /// Why settings were ignored.
+    setting_errors: Arc<Mutex<Vec<String>>>,
 }
 
 impl Proxy {
-    /// Starts serving if need be, and returns the port. The browser is not told.
+    /// Starts serving if needed, and returns the port. The browser is not told.
     async fn bind(&self) -> Result<u16, ProxyError> {
         let bind = async || {
             let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await {
@@ -96,12 +96,12 @@ impl Proxy {
     /// It takes the place of `PROXY_SERVER`, and so ends any fault in that.
     fn replace_upstream(&self, upstream: Option<Upstream>) {
         let mut rules = self.rules.write();
-        (rules.upstream, rules.upstream_fault) = (upstream, None);
-        self.complaints.lock().retain(|complaint| !complaint.starts_with("PROXY_SERVER:"));
+        (rules.upstream, rules.upstream_error) = (upstream, None);
+        self.setting_errors.lock().retain(|complaint| !complaint.starts_with("PROXY_SERVER:"));
     }
 
     async fn credentials_from(&self, script: &str) -> Result<(String, String), ProxyError> {
-        let output = self.context.command("sh").args(["-c", script]).output(AUTH_COMMAND_TIME_LIMIT).await;
+        let output = self.context.command("sh").args(["-c", script]).output(AUTH_COMMAND_TIMEOUT).await;
         let output = output.map_err(|error| ProxyError::AuthCommand(format!("failed: {error}")))?;
         if !output.status.success() {
             return Err(ProxyError::AuthCommand(format!("failed with {}", output.status)));
@@ -123,7 +123,7 @@ impl Proxy {
         let check = |name, result: Result<(), ProxyError>| {
             if let Err(error) = result {
                 tracing::warn!(setting = name, %error, "passing over a proxy setting");
-                self.complaints.lock().push(format!("{name}: {error}"));
+                self.setting_errors.lock().push(format!("{name}: {error}"));
             }
         };
         for pattern in entries("PROXY_EXCLUDE") {
@@ -141,7 +141,7 @@ impl Proxy {
         if let Some(server) = self.context.env("PROXY_SERVER").filter(|server| !server.trim().is_empty())
             && let Err(error) = self.set_upstream(&server, None).await
         {
-            self.rules.write().upstream_fault = Some(format!("PROXY_SERVER cannot be used: {error}"));
+            self.rules.write().upstream_error = Some(format!("PROXY_SERVER cannot be used: {error}"));
             check("PROXY_SERVER", self.listen().await.and(Err(error)));
         }
     }

@@ -24,9 +24,9 @@ use super::rules::{Address, Route, Rules, Upstream};
 
 /// Further connections wait to be accepted.
 const MAX_CONNECTIONS: usize = 1024;
-const CONNECT_TIME_LIMIT: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// After a failure to accept, which means that descriptors have run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -34,7 +34,7 @@ pub async fn serve(listener: TcpListener, rules: Arc<RwLock<Rules>>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_PAUSE).await;
+            tokio::time::sleep(ACCEPT_BACKOFF).await;
             continue;
         };
         let _ = stream.set_nodelay(true);
@@ -129,6 +129,6 @@ pub async fn connect(address: &Address, route: &Route) -> Result<TcpStream, BoxE
             }
         })
     };
-    let connected = tokio::time::timeout(CONNECT_TIME_LIMIT, connecting).await;
-    Ok(connected.map_err(|_| format!("no connection within {CONNECT_TIME_LIMIT:?}"))??.into_inner())
+    let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
+    Ok(connected.map_err(|_| format!("no connection within {CONNECT_TIMEOUT:?}"))??.into_inner())
 }

@@ -189,7 +189,7 @@ pub struct Rules {
     pub mappings: Vec<Mapping>,
     pub upstream: Option<Upstream>,
     /// Why the upstream proxy of the settings cannot be used. Its traffic must not go out directly instead.
-    pub upstream_fault: Option<String>,
+    pub upstream_error: Option<String>,
     pub excludes: Vec<HostPattern>,
     /// If there are any, only these go through the upstream proxy.
     pub includes: Vec<HostPattern>,
@@ -214,7 +214,7 @@ impl Rules {
         }
         let is_among = |patterns: &[HostPattern]| patterns.iter().any(|pattern| pattern.matches(address));
         let is_included = self.includes.is_empty() || is_among(&self.includes);
-        match (&self.upstream, &self.upstream_fault) {
+        match (&self.upstream, &self.upstream_error) {
             _ if !is_included || is_among(&self.excludes) || address.is_loopback() => Route::Direct,
             (Some(upstream), _) => Route::Upstream(upstream.clone()),
             (None, Some(fault)) => Route::Refused(fault.clone()),

@@ -5,8 +5,10 @@ use std::io::ErrorKind;
 use axum::extract::multipart::Field;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
-use sandyard_core::{ApiError, ApiResult, Group, Path, Query, Registry, Reply, ToolOutput, ToolResult, extract};
-use sandyard_files::{cut_off, read_form, read_text_field};
+use sandyard_core::{
+    ApiError, ApiResult, ErrorCode, Group, Path, Query, Registry, Reply, ToolOutput, ToolResult, extract,
+};
+use sandyard_files::{read_form, read_text_field, upload_error};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,7 +22,7 @@ const DESCRIPTION: &str = "Skills are instructions, often with scripts, for part
 the skills with their descriptions. With it, get that skill's instructions and the directory of its files.";
 
 pub fn register(registry: &mut Registry) {
-    let skills = Skills { context: registry.context().clone(), catalogue: Default::default() };
+    let skills = Skills { context: registry.context().clone(), catalog: Default::default() };
     let mut api = registry.api(skills);
     api.post("/v1/skills/register", add).form::<SkillForm>().summary("Register skills from a directory or a zip");
     api.get("/v1/skills/metadatas", list).summary("List the skills");
@@ -34,8 +36,11 @@ impl From<SkillError> for ApiError {
     fn from(error: SkillError) -> Self {
         match &error {
             SkillError::Unknown(_) => Self::not_found(error),
-            SkillError::File(_, cause) if cause.kind() == ErrorKind::NotFound => Self::not_found(error),
-            SkillError::Invalid(_) | SkillError::File(..) => Self::bad_request(error),
+            SkillError::File(_, cause) if cause.kind() == ErrorKind::NotFound => {
+                Self::not_found(error).code(ErrorCode::FileNotFound)
+            }
+            SkillError::File(_, cause) => Self::bad_request(&error).code(ErrorCode::of_io(cause)),
+            SkillError::Invalid(_) => Self::bad_request(error),
             SkillError::TooMany => Self::too_many(error),
         }
     }
@@ -63,7 +68,7 @@ async fn read_skill_form(request: Request) -> Result<SkillForm, ApiError> {
         return Ok(SkillForm { file: None, path: field("path"), name: field("name") });
     }
     let (mut multipart, mut form) = (read_form(request).await?, SkillForm::default());
-    while let Some(field) = multipart.next_field().await.map_err(cut_off)? {
+    while let Some(field) = multipart.next_field().await.map_err(upload_error)? {
         match field.name() {
             Some("path") => form.path = Some(read_text_field(field).await?),
             Some("name") => form.name = Some(read_text_field(field).await?),
@@ -78,7 +83,7 @@ async fn read_skill_form(request: Request) -> Result<SkillForm, ApiError> {
 async fn spool(mut field: Field<'_>) -> Result<Option<Upload>, ApiError> {
     let mut file = tokio::fs::File::from_std(tempfile::tempfile().map_err(ApiError::internal)?);
     let mut size = 0;
-    while let Some(chunk) = field.chunk().await.map_err(cut_off)? {
+    while let Some(chunk) = field.chunk().await.map_err(upload_error)? {
         size += chunk.len() as u64;
         if size > archive::MAX_BYTES {
             let message = format!("the archive is over the limit of {} bytes", archive::MAX_BYTES);
@@ -124,7 +129,7 @@ struct SkillList {
 async fn list(State(skills): State<Skills>, Query(filter): Query<SkillFilter>) -> Reply<SkillList> {
     let names = filter.names.unwrap_or_default();
     let is_wanted = |skill: &&Skill| names.is_empty() || names.split(',').any(|name| name.trim() == skill.name);
-    Reply::ok(SkillList { skills: skills.catalogue().await.values().filter(is_wanted).cloned().collect() })
+    Reply::ok(SkillList { skills: skills.catalog().await.values().filter(is_wanted).cloned().collect() })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -141,7 +146,7 @@ async fn content(State(skills): State<Skills>, Path(name): Path<String>) -> ApiR
 }
 
 async fn remove(State(skills): State<Skills>, Path(name): Path<String>) -> ApiResult<Skill> {
-    let removed = skills.catalogue().await.remove(&name);
+    let removed = skills.catalog().await.remove(&name);
     Ok(Reply::ok(removed.ok_or(SkillError::Unknown(name))?))
 }
 
@@ -151,7 +156,7 @@ struct SkillsCleared {
 }
 
 async fn clear(State(skills): State<Skills>) -> Reply<SkillsCleared> {
-    Reply::ok(SkillsCleared { count: std::mem::take(&mut *skills.catalogue().await).len() })
+    Reply::ok(SkillsCleared { count: std::mem::take(&mut *skills.catalog().await).len() })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -165,10 +170,10 @@ async fn load(skills: Skills, arguments: LoadArguments) -> ToolResult {
         let (skill, instructions) = skills.instructions(&name).await?;
         return Ok(ToolOutput::text(format!("Base Path: {}\n\n{instructions}", skill.path)));
     }
-    let catalogue = skills.catalogue().await;
-    let lines = catalogue.values().map(|skill| {
+    let catalog = skills.catalog().await;
+    let lines = catalog.values().map(|skill| {
         let description = skill.metadata.get("description").and_then(|text| text.as_str()).unwrap_or_default();
         format!("\n- {}: {}", skill.name, description.trim().replace('\n', " "))
     });
-    Ok(ToolOutput::text(format!("Skills Count: {}{}", catalogue.len(), lines.collect::<String>())))
+    Ok(ToolOutput::text(format!("Skills Count: {}{}", catalog.len(), lines.collect::<String>())))
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::SkillError;
 
-const FILE_NAME: &str = "SKILL.md";
+pub const FILE_NAME: &str = "SKILL.md";
 const MAX_BYTES: u64 = 1 << 20;
 /// How far below a directory skills are looked for.
 const MAX_DEPTH: usize = 4;

@@ -4,7 +4,7 @@ mod api;
 mod archive;
 mod manifest;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use self::manifest::Manifest;
 
 const MAX_SKILLS: usize = 1000;
-const INSTALL_TIME_LIMIT: Duration = Duration::from_secs(300);
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// How much is kept from the end of each stream of an installer.
 const MAX_INSTALL_OUTPUT_BYTES: usize = 8 << 10;
 /// Where archives go when the caller names no place.
@@ -81,6 +81,9 @@ impl Skill {
     /// The skill at `path`, or all those below it.
     fn load_all(path: &Path, name: Option<&str>) -> Result<Vec<Self>, SkillError> {
         let directories = manifest::discover(path)?;
+        if directories.len() > MAX_SKILLS {
+            return Err(SkillError::TooMany);
+        }
         if directories.len() > 1 && name.is_some() {
             return Err(SkillError::Invalid(format!("one name cannot serve {} skills", directories.len())));
         }
@@ -101,7 +104,7 @@ impl Skill {
         };
         for (_, command) in INSTALLERS.into_iter().filter(|(list, _)| Path::new(&self.path).join(list).is_file()) {
             let mut installer = context.command(command[0]);
-            let output = installer.args(&command[1..]).current_dir(&self.path).output(INSTALL_TIME_LIMIT).await;
+            let output = installer.args(&command[1..]).current_dir(&self.path).output(INSTALL_TIMEOUT).await;
             let (success, stdout, stderr) = match output {
                 Ok(output) => (output.status.success(), tail(&output.stdout), tail(&output.stderr)),
                 Err(error) => (false, String::new(), error.to_string()),
@@ -111,26 +114,26 @@ impl Skill {
     }
 }
 
-type Catalogue = BTreeMap<String, Skill>;
+type Catalog = BTreeMap<String, Skill>;
 
 #[derive(Clone)]
 struct Skills {
     context: Context,
-    catalogue: Arc<OnceCell<Mutex<Catalogue>>>,
+    catalog: Arc<OnceCell<Mutex<Catalog>>>,
 }
 
 impl Skills {
     /// `AIO_SKILLS_PATH` is read at the first use, so that it costs the start nothing.
-    async fn catalogue(&self) -> MutexGuard<'_, Catalogue> {
+    async fn catalog(&self) -> MutexGuard<'_, Catalog> {
         let preload = async || {
             let context = self.context.clone();
             Mutex::new(tokio::task::spawn_blocking(move || preloaded(&context)).await.unwrap_or_default())
         };
-        self.catalogue.get_or_init(preload).await.lock().await
+        self.catalog.get_or_init(preload).await.lock().await
     }
 
     async fn get(&self, name: &str) -> Result<Skill, SkillError> {
-        self.catalogue().await.get(name).cloned().ok_or_else(|| SkillError::Unknown(name.to_owned()))
+        self.catalog().await.get(name).cloned().ok_or_else(|| SkillError::Unknown(name.to_owned()))
     }
 
     /// A skill and its instructions, as they are now.
@@ -139,7 +142,8 @@ impl Skills {
         blocking(move || Manifest::read(Path::new(&skill.path)).map(|manifest| (skill, manifest.body))).await
     }
 
-    /// Adds the skills at `path`, after unpacking a zip archive there if there is one. They replace their namesakes.
+    /// Adds the skills at `path`, after unpacking a zip archive there if there is one. They replace skills of the same
+    /// name.
     async fn add(
         &self,
         path: Option<&str>,
@@ -147,25 +151,32 @@ impl Skills {
         name: Option<String>,
     ) -> Result<Vec<Skill>, SkillError> {
         let path: PathBuf = self.context.absolute(path.unwrap_or(DEFAULT_DIRECTORY)).components().collect();
+        // Held until they are entered, so that two calls cannot both take the last places.
+        let mut catalog = self.catalog().await;
+        let known: BTreeSet<String> = catalog.keys().cloned().collect();
+        let admit = move |skills: &[Skill]| {
+            let total = known.len() + skills.iter().filter(|skill| !known.contains(&skill.name)).count();
+            if total > MAX_SKILLS { Err(SkillError::TooMany) } else { Ok(()) }
+        };
         let mut skills = blocking(move || match archive {
-            Some(archive) => archive.unpack(&path, name.as_deref()),
-            None => Skill::load_all(&path, name.as_deref()),
+            Some(archive) => archive.unpack(&path, name.as_deref(), admit),
+            None => Skill::load_all(&path, name.as_deref()).and_then(|skills| admit(&skills).map(|()| skills)),
         })
         .await?;
+        catalog.extend(skills.iter().map(|skill| (skill.name.clone(), skill.clone())));
+        drop(catalog);
         for skill in &mut skills {
             skill.install_dependencies(&self.context).await;
+            if let Some(entered) = self.catalog().await.get_mut(&skill.name).filter(|known| known.path == skill.path) {
+                entered.dependency_commands.clone_from(&skill.dependency_commands);
+            }
         }
-        let mut catalogue = self.catalogue().await;
-        if catalogue.len() + skills.iter().filter(|skill| !catalogue.contains_key(&skill.name)).count() > MAX_SKILLS {
-            return Err(SkillError::TooMany);
-        }
-        catalogue.extend(skills.iter().map(|skill| (skill.name.clone(), skill.clone())));
         Ok(skills)
     }
 }
 
 /// One broken skill does not hide the others.
-fn preloaded(context: &Context) -> Catalogue {
+fn preloaded(context: &Context) -> Catalog {
     let warn = |error: &SkillError| tracing::warn!(%error, "passing over a part of AIO_SKILLS_PATH");
     let paths = context.env("AIO_SKILLS_PATH").unwrap_or_default();
     let paths = paths.split([':', ',']).map(str::trim).filter(|path| !path.is_empty());

@@ -21,7 +21,7 @@ use system::System;
 use crate::catalog::Catalog;
 
 const CAPABILITIES_SCHEMA: &str = "sandyard.capabilities.v1";
-const PROBE_LIMIT: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn register(registry: &mut Registry, catalog: &Catalog) {
     let mut api = registry.api(catalog.clone());
@@ -42,11 +42,13 @@ pub fn register(registry: &mut Registry, catalog: &Catalog) {
     api.tool(
         "sandbox_get_context",
         Group::Shell,
-        "Describe this sandbox: system, user, home and working directory, Python and Node.js versions, installed \
-         command-line tools and ports in use. Call it first to learn what is there.",
-        async |context: Context, _: NoArguments| Ok(ToolOutput::text(SandboxDetail::of(&context).await.prose())),
+        "Describe this sandbox: system, user, whether there is root, what the network allows, home and working \
+         directory, Python and Node.js versions, command-line tools and ports in use. Call it first.",
+        describe_tool,
     )
     .read_only();
+    let description = "Describe this Linux computer: user, root, network, languages, programs and ports in use.";
+    api.tool("describe_sandbox", Group::Core, description, describe_tool).read_only();
     api.tool(
         "sandbox_get_packages",
         Group::Code,
@@ -91,6 +93,11 @@ impl SandboxDetail {
     }
 }
 
+async fn describe_tool(context: Context, _: NoArguments) -> ToolResult {
+    let (detail, rights) = tokio::join!(SandboxDetail::of(&context), system::rights(&context));
+    Ok(ToolOutput::text(format!("{}\n{rights}", detail.prose())))
+}
+
 #[derive(Serialize, JsonSchema)]
 struct SandboxV1 {
     #[serde(flatten)]
@@ -125,7 +132,7 @@ impl From<SandboxDetail> for Sandbox {
 async fn describe_v1(State(context): State<Context>) -> Json<SandboxV1> {
     let detail = SandboxDetail::of(&context).await;
     Json(SandboxV1 {
-        reply: Reply::ok(detail.prose()),
+        reply: Reply::ok(detail.prose()).with_notices(),
         home_dir: detail.system.home_dir.clone(),
         sandbox: detail.into(),
     })
@@ -143,10 +150,9 @@ async fn capabilities(registry: &Registry) -> Map<String, Value> {
     let mut all =
         Map::from_iter([("schema".into(), CAPABILITIES_SCHEMA.into()), ("bins".into(), Value::from_iter(bins))]);
     let reports =
-        join_all(registry.capabilities.iter().map(|(_, probe)| tokio::time::timeout(PROBE_LIMIT, probe()))).await;
+        join_all(registry.capabilities.iter().map(|(_, probe)| tokio::time::timeout(PROBE_TIMEOUT, probe()))).await;
     for ((key, _), report) in registry.capabilities.iter().zip(reports) {
-        let late =
-            |_| json!({"status": "degraded", "missing": [], "warnings": [format!("no answer within {PROBE_LIMIT:?}")]});
+        let late = |_| json!({"status": "degraded", "missing": [], "warnings": [format!("no answer within {PROBE_TIMEOUT:?}")]});
         match (all.entry(*key).or_insert(Value::Null), report.unwrap_or_else(late)) {
             (Value::Object(fields), Value::Object(more)) => fields.extend(more),
             (entry, report) => *entry = report,
@@ -195,6 +201,10 @@ async fn packages_tool(context: Context, arguments: PackagesArguments) -> ToolRe
 
 impl From<packages::PackagesError> for ApiError {
     fn from(error: packages::PackagesError) -> Self {
-        Self::unavailable(error, "Use an image in which it works, such as sandbox or sandbox-slim.")
+        let hint = "Use an image in which it works, such as sandbox or sandbox-slim.";
+        match error {
+            packages::PackagesError::Missing(_) => Self::unsupported(error, hint),
+            packages::PackagesError::Failed(..) => Self::unavailable(error, hint),
+        }
     }
 }

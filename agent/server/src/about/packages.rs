@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub const NODE_HEADING: &str = "Node.js Packages:";
-const LISTING_LIMIT: Duration = Duration::from_secs(60);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 /// It needs no pip. Of two copies of a package, the one that `import` finds comes first.
 const PYTHON_LISTING: &str = "\
 import sys
@@ -74,7 +74,7 @@ async fn node(context: &Context) -> Result<Vec<String>, PackagesError> {
 
 async fn run(context: &Context, program: &'static str, arguments: &[&str]) -> Result<Output, PackagesError> {
     let path = context.which(program).ok_or(PackagesError::Missing(program))?;
-    let output = context.command(path).args(arguments).output(LISTING_LIMIT).await;
+    let output = context.command(path).args(arguments).output(LISTING_TIMEOUT).await;
     output.map_err(|error| PackagesError::Failed(program, error.to_string()))
 }
 

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 /// Clients use the description as a readiness probe with a limit of 3 s.
-const VERSION_LIMIT: Duration = Duration::from_secs(2);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
 const PYTHON_MINORS: std::ops::RangeInclusive<u8> = 8..=16;
 const TOOLS: [(&str, &[&str]); 8] = [
     ("editors", &["vim", "nano", "code-server"]),
@@ -91,8 +91,8 @@ async fn interpreters(context: &Context, commands: Vec<String>) -> Vec<Interpret
 }
 
 async fn version(context: &Context, program: &Path) -> Option<String> {
-    let versions =
-        context.shared(|| Versions(VersionCache::new(VERSION_LIMIT, |printed| printed.lines().next().map(str::trim))));
+    let versions = context
+        .shared(|| Versions(VersionCache::new(VERSION_TIMEOUT, |printed| printed.lines().next().map(str::trim))));
     versions.0.get(context, program).await
 }
 

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Stdio;
+use std::time::Duration;
 
-use sandyard_core::Context;
+use sandyard_core::{Context, User, privileges};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 /// The state of a listening socket in `/proc/net/tcp`.
 const LISTENING: &str = "0A";
+const SUDO_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, JsonSchema)]
 pub struct System {
@@ -62,6 +65,30 @@ impl System {
             format!("Ports in use: {}", self.occupied_ports.join(", ")),
         ]
     }
+}
+
+/// Whether there is root, and what the network allows: what a model would otherwise learn by failing.
+pub async fn rights(context: &Context) -> String {
+    let root = match context.resolve_user(None).unwrap_or_else(|_| context.user().clone()) {
+        user if user.uid == 0 => "yes, commands run as root",
+        user if can_sudo(context, &user).await => "yes, through sudo, with no password",
+        _ if privileges::has_root() => "only in calls that take `user` or `sudo`, since sudo does not work here",
+        _ => {
+            "no, so sudo and apt-get install do not work. Install into the home folder, as pip and npm do. A Sandbox \
+             with `allowRoot: true` has root"
+        }
+    };
+    let network = context.pod().borrow().network.clone();
+    let network = network.as_deref().unwrap_or("Sandyard sets no limits of its own on it here.");
+    format!("Root: {root}\nNetwork: {network}")
+}
+
+/// Tried for real, since an installed sudo fails in a container that may not gain privileges.
+async fn can_sudo(context: &Context, user: &User) -> bool {
+    let mut sudo = context.command("sudo");
+    sudo.args(["-n", "true"]).user(user).stdout(Stdio::null()).stderr(Stdio::null());
+    let Ok(mut sudo) = sudo.spawn() else { return false };
+    tokio::time::timeout(SUDO_TIMEOUT, sudo.wait()).await.is_ok_and(|ended| ended.is_ok_and(|status| status.success()))
 }
 
 fn distribution() -> Option<String> {

@@ -1,4 +1,4 @@
-//! Which credentials are good, and for what.
+//! Which credentials are valid, and what each gives access to.
 
 use std::sync::OnceLock;
 
@@ -16,7 +16,7 @@ use sandyard_protocol::ticket::{self, NEVER, Scope, Ticket, TicketError};
 use sandyard_protocol::{cookie, headers, paths};
 use serde::Deserialize;
 
-use crate::router::Address;
+use crate::endpoint::Address;
 
 pub struct Access {
     mode: Mode,
@@ -54,8 +54,8 @@ pub enum Refusal {
     OutOfScope,
 }
 
-/// A request, as far as it bears on access.
-pub struct Question<'a> {
+/// The parts of a request that decide its access.
+pub struct AccessRequest<'a> {
     method: &'a Method,
     fields: &'a HeaderMap,
     path: &'a str,
@@ -65,7 +65,7 @@ pub struct Question<'a> {
     host: &'a str,
 }
 
-impl<'a> Question<'a> {
+impl<'a> AccessRequest<'a> {
     /// `original` is the address that a proxy asks about, in place of the request's own.
     pub fn new(request: &'a Request, original: Option<&'a Uri>, address: &'a Address, host: &'a str) -> Self {
         let (ticket, path) =
@@ -106,7 +106,8 @@ impl Access {
 
     /// `jwt_key` is an RSA public key in PEM, or that in base64.
     pub fn standalone(key: Option<String>, jwt_key: Option<&str>) -> anyhow::Result<Self> {
-        let jwt_key = jwt_key.map(read_jwt_key).transpose().context("JWT_PUBLIC_KEY is no RSA public key in PEM")?;
+        let jwt_key =
+            jwt_key.map(read_jwt_key).transpose().context("JWT_PUBLIC_KEY is not an RSA public key in PEM")?;
         let secret = key.as_ref().map_or_else(TicketSecret::random, |key| TicketSecret::from_key(key.as_bytes()));
         Ok(Self { mode: Mode::Standalone { key, jwt_key }, secret: RwLock::new(Some(secret)) })
     }
@@ -140,7 +141,7 @@ impl Access {
     }
 
     /// The first credential that opens what is asked for, or `None` if the agent asks for none.
-    pub(super) fn judge(&self, question: &Question<'_>) -> Result<Option<Grant>, Refusal> {
+    pub(super) fn authorize(&self, question: &AccessRequest<'_>) -> Result<Option<Grant>, Refusal> {
         if matches!(self.mode, Mode::Open) {
             return Ok(None);
         }

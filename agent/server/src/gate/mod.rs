@@ -1,34 +1,40 @@
-//! What every request passes on its way to a handler: the credentials check, the count of activity and the log.
+//! The middleware in front of every handler: authentication, activity tracking, the audit log and tracing.
 
 mod access;
 mod audit;
 mod cors;
 mod sign_in;
+mod trace;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use access::Access;
-use access::{Grant, Question};
+use access::{AccessRequest, Grant};
 use audit::Audit;
 pub use audit::CalledTool;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
-use http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use http_body_util::BodyExt;
-use sandyard_core::{ApiError, Busy, Caller, Context, Origin};
+use sandyard_core::{ActivityGuard, ApiError, Caller, Context, ErrorCode, Origin, notices};
 use sandyard_protocol::hello::Identity;
 use sandyard_protocol::{cookie, credentials, headers};
 use tokio::sync::SetOnce;
 use tokio_util::task::TaskTracker;
+use trace::Trace;
 
+use crate::endpoint::{self, Address, Endpoint, Target};
 use crate::listener::Connection;
-use crate::router::{self, Address, Endpoint, Target};
-use crate::{control, tickets};
+use crate::progress::SharedProgress;
+use crate::{greeting, tickets};
 
 const ORIGINAL_URI: &str = "x-original-uri";
+/// How long a greeting waits for the first binding, so that the ingress need not poll for it.
+const BINDING_WAIT: Duration = Duration::from_millis(250);
 const YES: HeaderValue = HeaderValue::from_static("1");
 
 pub struct Gate {
@@ -36,12 +42,13 @@ pub struct Gate {
     access: Arc<Access>,
     /// Set once the tenant's setup has run.
     opened: SetOnce<()>,
+    progress: SharedProgress,
     handlers: TaskTracker,
 }
 
 impl Gate {
-    pub fn new(context: Context, access: Arc<Access>) -> Self {
-        Self { context, access, opened: SetOnce::new(), handlers: TaskTracker::new() }
+    pub fn new(context: Context, access: Arc<Access>, progress: SharedProgress) -> Self {
+        Self { context, access, opened: SetOnce::new(), progress, handlers: TaskTracker::new() }
     }
 
     /// Lets through the calls that need credentials, which have waited until now.
@@ -59,6 +66,12 @@ impl Gate {
         self.access.is_standalone()
     }
 
+    pub async fn wait_for_binding(&self) {
+        if self.access.secret().is_none() && !self.is_standalone() {
+            let _ = tokio::time::timeout(BINDING_WAIT, self.opened.wait()).await;
+        }
+    }
+
     /// Answers the greeting with which the ingress starts each connection.
     pub fn greet(&self, request: &Request) -> Response {
         let Some(secret) = self.access.secret().filter(|_| !self.is_standalone()) else {
@@ -66,73 +79,115 @@ impl Gate {
         };
         let activity = self.context.activity();
         let _use = self.access.header_ticket(request.headers()).and_then(|_| activity.admit());
-        let mut response = control::greet(request, Identity::Sandbox(&secret));
+        let mut response = greeting::greet(request, Identity::Sandbox(&secret));
         if activity.is_asleep() {
             response.headers_mut().insert(headers::ASLEEP, YES);
         }
         response
     }
 
-    pub async fn pass(self: Arc<Self>, endpoint: Arc<Endpoint>, request: Request) -> Response {
+    pub async fn pass(self: Arc<Self>, endpoint: Arc<Endpoint>, mut request: Request) -> Response {
         let target = endpoint.target(request.method());
         let is_relay = target.is_some_and(Target::is_relay);
         if !is_relay && let Some(response) = cors::preflight(&request) {
             return response;
         }
+        let trace = Trace::begin(&endpoint, &mut request);
         let mut audit = Audit::begin(&self.context, self.access.sandbox(), &endpoint.pattern, &request);
+        let wants_page = !is_relay && sandyard_core::assets::opens_page(&request);
         let mut response = self.check(&endpoint, request, &mut audit).await;
+        if wants_page {
+            response = sandyard_core::assets::error_as_page(response).await;
+        }
         if !is_relay {
             cors::allow(response.headers_mut());
             audit.label(response.headers_mut());
         }
         audit.finish(&response);
-        response
+        match trace {
+            Some(trace) => trace.finish(response),
+            None => response,
+        }
     }
 
     async fn check(&self, endpoint: &Endpoint, mut request: Request, audit: &mut Audit<'_>) -> Response {
         let address = request.extensions().get::<Address>().cloned().unwrap_or_default();
         let origin = Origin::from_headers(request.headers(), address.path_ticket.as_deref());
         let original = original_uri(&request).filter(|_| tickets::CHECK_PATHS.contains(&endpoint.pattern.as_str()));
-        let question = Question::new(&request, original.as_ref(), &address, &origin.host);
+        let question = AccessRequest::new(&request, original.as_ref(), &address, &origin.host);
         let is_public = question.is_public();
-        let grant = match self.access.judge(&question) {
+        let grant = match self.access.authorize(&question) {
             Ok(grant) => grant,
             Err(_) if is_public => None,
             Err(refusal) => return sign_in::refuse(&request, refusal, self.is_standalone()),
         };
         audit.admitted(grant.as_ref().map(|grant| grant.kind), is_public);
-        let welcome = grant.as_ref().and_then(|grant| sign_in::welcome(&self.access, &request, &origin, grant));
+        let browser_sign_in =
+            grant.as_ref().and_then(|grant| sign_in::browser_sign_in(&self.access, &request, &origin, grant));
         self.remove_credentials(&mut request, &origin);
-        if let Some(redirect) = welcome.as_ref().and_then(|welcome| welcome.redirect(&request, &origin)) {
+        if let Some(redirect) =
+            browser_sign_in.as_ref().and_then(|browser_sign_in| browser_sign_in.redirect(&request, &origin))
+        {
             return redirect;
         }
         let Some(target) = endpoint.target(request.method()) else { return endpoint.refusal(&request) };
         let by_cookie = grant.as_ref().is_some_and(|grant| grant.source == credentials::Source::Cookie);
         request.extensions_mut().insert(Caller::new(origin, grant.map(Grant::issuer)));
-        let mut response = if is_public { self.call(target, request).await } else { self.admit(target, request).await };
+        // Notices are for the program that works here. A probe, or a person's open page, must not use them up.
+        let gets_notices = target.is_activity && !by_cookie && request.method() != Method::HEAD;
+        let mut response = match is_public {
+            true => self.call(target, request).await,
+            false => self.admit(target, request, gets_notices).await,
+        };
         if by_cookie {
-            cookie::keep_from_siblings(response.headers_mut());
+            cookie::block_sibling_origins(response.headers_mut());
         }
-        if let Some(welcome) = welcome {
-            welcome.set_cookie(response.headers_mut());
+        if let Some(browser_sign_in) = browser_sign_in {
+            browser_sign_in.set_cookie(response.headers_mut());
         }
         response
     }
 
-    async fn admit(&self, target: &Target, request: Request) -> Response {
+    async fn admit(&self, target: &Target, request: Request, gets_notices: bool) -> Response {
         let busy = match target.is_activity.then(|| self.context.activity().admit()) {
             Some(None) => {
-                let error = ApiError::unavailable("the sandbox is going to sleep", "Call again to wake it.");
+                let error = match self.context.activity().is_closed() {
+                    true => ApiError::unavailable("the sandbox is stopping", "Call again in a moment."),
+                    false => ApiError::unavailable("the sandbox is going to sleep", "Call again to wake it."),
+                };
+                let error = error.code(ErrorCode::SandboxNotReady);
                 return ([(headers::ASLEEP, YES), (header::RETRY_AFTER, YES)], error).into_response();
             }
             busy => busy.flatten(),
         };
-        self.opened.wait().await;
+        if let Err(error) = self.wait_until_open().await {
+            return error.into_response();
+        }
+        if target.is_activity {
+            self.context.thawed().await;
+        }
         let connection = request.extensions().get::<Arc<Connection>>().cloned();
-        let response = self.call(target, request).await;
+        let calling = self.call(target, request);
+        let response = if gets_notices { notices::deliver_with(&self.context, calling).await } else { calling.await };
         match busy {
-            Some(busy) => stay_busy(response, busy, connection.as_deref()),
+            Some(busy) => hold_activity(response, busy, connection.as_deref()),
             None => response,
+        }
+    }
+
+    async fn wait_until_open(&self) -> Result<(), ApiError> {
+        let failure = async {
+            let mut progress = self.progress.subscribe();
+            let failed = progress.wait_for(|it| it.restore.failure().is_some()).await.ok()?;
+            failed.restore.failure().map(str::to_owned)
+        };
+        tokio::select! {
+            biased;
+            () = self.opened.wait() => Ok(()),
+            Some(cause) = failure => {
+                let message = format!("the sandbox's files are not in place: {cause}");
+                Err(ApiError::unavailable(message, "The sandbox keeps trying. Call again later.").code(ErrorCode::SandboxNotReady))
+            }
         }
     }
 
@@ -143,7 +198,7 @@ impl Gate {
         let answer = AssertUnwindSafe(async { (target.handler)(request).await }).catch_unwind().await;
         let mut response = answer.unwrap_or_else(|_| ApiError::internal(PANICKED).into_response());
         if target.is_relay() {
-            disarm(response.headers_mut());
+            sanitize_response(response.headers_mut());
         }
         response
     }
@@ -154,7 +209,7 @@ impl Gate {
         if let Some(query) = request.uri().query()
             && let kept = credentials::strip_query(query, is_ours)
             && kept != query
-            && let Ok(uri) = router::join(request.uri().path(), &kept).parse()
+            && let Ok(uri) = endpoint::join(request.uri().path(), &kept).parse()
         {
             *request.uri_mut() = uri;
         }
@@ -190,7 +245,7 @@ fn holds_credential(url: &str, is_ours: impl Fn(&str) -> bool) -> bool {
 }
 
 /// Keeps the sandbox awake until the body has been sent or, after an upgrade, the socket has closed.
-fn stay_busy(response: Response, busy: Busy, connection: Option<&Connection>) -> Response {
+fn hold_activity(response: Response, busy: ActivityGuard, connection: Option<&Connection>) -> Response {
     if let Some(connection) = connection.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         let _ = connection.upgraded.set(busy);
         return response;
@@ -203,8 +258,9 @@ fn stay_busy(response: Response, busy: Busy, connection: Option<&Connection>) ->
     })
 }
 
-/// An app's answer may neither replace our cookie nor make the ingress send the request again.
-fn disarm(fields: &mut HeaderMap) {
+/// An app's answer may not replace our cookie, report a span, or make the ingress send the request again.
+fn sanitize_response(fields: &mut HeaderMap) {
+    fields.remove(headers::SPAN);
     fields.remove(headers::ASLEEP);
     let cookies: Vec<HeaderValue> = fields.get_all(header::SET_COOKIE).iter().cloned().collect();
     fields.remove(header::SET_COOKIE);

@@ -2,19 +2,20 @@
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect, Response};
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use sandyard_core::{ApiError, Origin, assets, stream};
-use sandyard_protocol::cookie;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use sandyard_core::assets::opens_page;
+use sandyard_core::{ApiError, Origin, assets};
 use sandyard_protocol::credentials::{self, Source, TICKET_PARAMETER};
 use sandyard_protocol::ticket::{self, LINK_LIFETIME, Scope};
+use sandyard_protocol::{cookie, theme};
 
 use super::access::{Access, Grant, Refusal};
-use crate::router;
+use crate::endpoint;
 
 const FORM: &str = include_str!("../../web/sign-in.html");
 
 /// The ticket for a browser that opened a page with a credential in its address.
-pub struct Welcome {
+pub struct BrowserSignIn {
     ticket: String,
     cookie: Option<HeaderValue>,
     came_with_key: bool,
@@ -29,13 +30,19 @@ pub fn refuse(request: &Request, refusal: Refusal, offer_form: bool) -> Response
     };
     let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
     if offer_form && opens_page(request) {
-        let form = FORM.replace("{reason}", if refusal == Refusal::Missing { "" } else { reason });
+        let problem = match refusal {
+            Refusal::Missing => "",
+            Refusal::Wrong => "That key or link is not valid for this sandbox.",
+            Refusal::Expired => "Your link or sign-in has expired.",
+            Refusal::OutOfScope => "Your link is for another part of this sandbox.",
+        };
+        let form = theme::sheet("Sign in", &FORM.replace("{problem}", problem));
         return (StatusCode::UNAUTHORIZED, challenge, assets::page(form)).into_response();
     }
     (challenge, ApiError::new(StatusCode::UNAUTHORIZED, "Unauthorized").hint(reason)).into_response()
 }
 
-pub fn welcome(access: &Access, request: &Request, origin: &Origin, grant: &Grant) -> Option<Welcome> {
+pub fn browser_sign_in(access: &Access, request: &Request, origin: &Origin, grant: &Grant) -> Option<BrowserSignIn> {
     if !access.is_standalone() || !opens_page(request) {
         return None;
     }
@@ -51,10 +58,10 @@ pub fn welcome(access: &Access, request: &Request, origin: &Origin, grant: &Gran
         });
     let ticket = held.sign(&grant.secret);
     let cookie = cookie::set(&ticket, origin.https, &origin.host).try_into().ok().filter(|_| !has_wider_cookie);
-    Some(Welcome { ticket, cookie, came_with_key: grant.source == Source::KeyQuery })
+    Some(BrowserSignIn { ticket, cookie, came_with_key: grant.source == Source::KeyQuery })
 }
 
-impl Welcome {
+impl BrowserSignIn {
     /// Takes a key out of the address bar, where the page could read it. `request` has lost its credentials.
     pub fn redirect(&self, request: &Request, origin: &Origin) -> Option<Response> {
         if !self.came_with_key {
@@ -64,7 +71,7 @@ impl Welcome {
         let query = request.uri().query().map_or_else(|| ticket.clone(), |query| format!("{query}&{ticket}"));
         // A path that starts with two slashes would name another host.
         let path = format!("{}/{}", origin.plain_prefix(), request.uri().path().trim_start_matches(['/', '\\']));
-        let mut response = Redirect::to(&router::join(&path, &query)).into_response();
+        let mut response = Redirect::to(&endpoint::join(&path, &query)).into_response();
         self.set_cookie(response.headers_mut());
         Some(response)
     }
@@ -74,8 +81,4 @@ impl Welcome {
             fields.append(header::SET_COOKIE, cookie.clone());
         }
     }
-}
-
-fn opens_page(request: &Request) -> bool {
-    request.method() == Method::GET && stream::accepts(request.headers(), "text/html")
 }

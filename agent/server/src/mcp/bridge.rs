@@ -5,12 +5,12 @@ use std::sync::Arc;
 use axum::extract::State;
 use http::StatusCode;
 use sandyard_core::tools::{Tool, ToolServer};
-use sandyard_core::{ApiError, ApiResult, Caller, Json, Path, Query, Registry, Reply, ToolOutput};
+use sandyard_core::{ApiError, ApiResult, Call, Caller, Group, Json, Path, Query, Registry, Reply, ToolOutput};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::toolbox::{self, OWN_SERVERS};
+use super::toolbox::{self, Found, OWN_SERVERS};
 use crate::catalog::Catalog;
 
 pub fn register(registry: &mut Registry, catalog: &Catalog) {
@@ -58,15 +58,21 @@ async fn call_tool(
     Json(arguments): Json<Map<String, Value>>,
 ) -> ApiResult<ToolOutput> {
     let unknown = || ApiError::not_found(format!("MCP server {name} has no tool {tool}"));
-    let output = match other_server(&catalog, &name)? {
+    let found = match other_server(&catalog, &name)? {
         Some(server) if !server.has_tool(&tool).await.map_err(unreachable)? => return Err(unknown()),
-        Some(server) => server.call(&tool, arguments.into()).await.map_err(unreachable)?,
-        None => {
-            let own = own_tools(&catalog, &name).find(|own| own.answers_to(&tool)).ok_or_else(unknown)?;
-            toolbox::call_own(own, caller, arguments.into()).await
-        }
+        Some(server) => Found::Other(server, tool.clone()),
+        None => Found::Own(own_tools(&catalog, &name).find(|own| own.answers_to(&tool)).ok_or_else(unknown)?),
     };
-    Ok(if output.is_error { Reply::failed(format!("tool {tool} failed"), Some(output)) } else { Reply::ok(output) })
+    let (call, arguments) = (Call::new(caller, None), Value::from(arguments));
+    // A program reads this answer, not a model.
+    call.set_max_chars(0);
+    let note = found.note_on_unknown(&arguments);
+    let output = found.call(call, arguments).await.map_err(unreachable)?;
+    let output = note.into_iter().fold(output, ToolOutput::and_text);
+    Ok(match output.code() {
+        Some(code) => Reply::failed(code, format!("tool {tool} failed"), Some(output)),
+        None => Reply::ok(output),
+    })
 }
 
 /// `None` for one of our own.
@@ -80,7 +86,7 @@ fn other_server(registry: &Registry, name: &str) -> Result<Option<Arc<dyn ToolSe
 }
 
 fn own_tools<'a>(registry: &'a Registry, server: &str) -> impl Iterator<Item = &'a Tool> {
-    registry.tools.iter().filter(move |tool| toolbox::server_of(tool) == server)
+    registry.tools.iter().filter(move |tool| tool.group != Group::Core && toolbox::server_of(tool) == server)
 }
 
 fn unreachable(error: String) -> ApiError {

@@ -1,14 +1,25 @@
-//! MCP over streamable HTTP: stateless, answered in JSON, with or without a handshake.
+//! MCP over streamable HTTP: stateless, with or without a handshake, and answered in JSON unless there is progress.
+//!
+//! A call is looked up in the [`toolbox`], and run by [`calls`], which hands a slow one over to [`jobs`]. Every result
+//! then passes [`truncate`], so no tool has to limit its own.
 
 mod bridge;
+mod calls;
+mod images;
+mod jobs;
+mod preview_link;
+mod result_files;
 mod toolbox;
+mod truncate;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::{HeaderValue, StatusCode, header};
+use calls::{Client, InFlight};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ErrorData, Implementation, ListToolsResult,
@@ -19,7 +30,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{RoleServer, ServerHandler};
 use sandyard_core::extract::read_json;
-use sandyard_core::{ApiError, Caller, Json, Query, Registry, ToolOutput};
+use sandyard_core::{ApiError, Call, Caller, Json, Query, Registry, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -29,14 +40,24 @@ use crate::catalog::Catalog;
 use crate::gate::CalledTool;
 
 const MAX_LOGGED_NAME: usize = 128;
+/// The TypeScript client, and so most MCP hosts, give up after 60 s.
+const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(55);
+const MIN_MAX_WAIT: Duration = Duration::from_secs(1);
+/// The seconds for which the ingress held the call while the sandbox started.
+const WAITED_HEADER: &str = "x-sandyard-waited";
+const VERSION_HEADER: &str = "mcp-protocol-version";
+/// From this version on, a client cancels a call by closing its request.
+const CLOSING_CANCELS_SINCE: &str = "2026-07-28";
 
-pub fn register(registry: &mut Registry, catalog: &Catalog) {
+pub fn register(registry: &mut Registry, catalog: &Catalog, own_ports: &[u16]) {
     let mut api = registry.api(catalog.clone());
     api.post("/mcp", answer).summary("Send an MCP message (JSON-RPC 2.0)").body::<Value>().returns::<Value>();
     for alias in ["/mcp/", "/v1/mcp", "/v1/mcp/"] {
         api.post(alias, answer).unlisted();
     }
     bridge::register(registry, catalog);
+    jobs::register(registry);
+    preview_link::register(registry, own_ports);
 }
 
 /// Every tool that some image lists, with its group.
@@ -48,11 +69,26 @@ pub fn all_tools(registry: &Registry) -> Value {
 
 #[derive(Deserialize, JsonSchema)]
 struct McpQuery {
-    /// Groups to keep, separated by commas: `shell`, `files`, `code`, `browser`, `desktop`, `hub`.
+    /// Groups to keep, separated by commas: `core`, `shell`, `files`, `code`, `browser`, `desktop`, `hub`.
     #[serde(default)]
     tools: Vec<String>,
     /// Keeps the servers whose name holds this: `sandbox`, `browser`, or one of `EXTRA_MCP_SERVERS`.
     search: Option<String>,
+    /// The most text in a result; 30000 characters by default, and 0 for no bound.
+    max_chars: Option<usize>,
+    /// Seconds after which a slow call is answered with its output so far; 55 by default, and 0 for never.
+    max_wait: Option<u32>,
+}
+
+impl McpQuery {
+    fn max_wait(&self, headers: &HeaderMap) -> Option<Duration> {
+        let waited = headers.get(WAITED_HEADER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        match self.max_wait {
+            Some(0) => None,
+            Some(seconds) => Some(Duration::from_secs(seconds.into())),
+            None => Some(DEFAULT_MAX_WAIT.saturating_sub(Duration::from_secs(waited.unwrap_or(0))).max(MIN_MAX_WAIT)),
+        }
+    }
 }
 
 async fn answer(
@@ -73,13 +109,23 @@ async fn answer(
         }
         Err(error) => return Err(error),
     };
+    if message["method"] == "notifications/cancelled" {
+        InFlight::of(catalog.context()).cancel(&message["params"]["requestId"]);
+    }
+    let call = Call::new(caller, query.max_wait(&head.headers));
+    query.max_chars.inspect(|max_chars| call.set_max_chars(*max_chars));
+    let version = head.headers.get(VERSION_HEADER).and_then(|version| version.to_str().ok());
+    let client = Client {
+        is_script: version.is_none(),
+        cancels_by_closing: version.is_some_and(|version| version >= CLOSING_CANCELS_SINCE),
+    };
     let (tool, arguments) = take_call(&mut message).unzip();
     // Scripts send neither header as the specification wants it.
     head.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     head.headers.remove(header::CONTENT_LENGTH);
 
-    let exchange = Exchange { catalog, caller, selection, arguments: Arc::new(Mutex::new(arguments)) };
+    let exchange = Exchange { catalog, call, client, selection, arguments: Arc::new(Mutex::new(arguments)) };
     // The gate's check of credentials stands in for a list of host names.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
@@ -113,7 +159,8 @@ fn protocol_error(error: ErrorData) -> Response {
 #[derive(Clone)]
 struct Exchange {
     catalog: Catalog,
-    caller: Caller,
+    call: Call,
+    client: Client,
     selection: Selection,
     arguments: Arc<Mutex<Option<Value>>>,
 }
@@ -138,14 +185,12 @@ impl ServerHandler for Exchange {
 
     async fn call_tool(
         &self,
-        call: CallToolRequestParams,
+        request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = self.arguments.lock().take().unwrap_or_default();
-        let calling = self.selection.call(&self.catalog, self.caller.clone(), &call.name, arguments);
-        let output = context.ct.run_until_cancelled(calling).await.ok_or_else(|| internal("the client has left"))?;
-        let ToolOutput { content, is_error, mut other } =
-            output.ok_or_else(|| ErrorData::invalid_params(format!("unknown tool: {}", call.name), None))?;
+        let ToolOutput { content, is_error, mut other, .. } =
+            calls::answer(self, request.name.into_owned(), arguments, &context).await?;
         other.extend([
             ("content".into(), content.into()),
             ("isError".into(), is_error.into()),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use sandyard_core::tools::{Tool, ToolServer};
-use sandyard_core::{ApiError, Caller, Group, Registry, ToolOutput};
+use sandyard_core::tools::{Tool, ToolServer, schema};
+use sandyard_core::{ApiError, Call, ErrorCode, Group, Registry, ToolOutput};
 use serde_json::Value;
 
 use crate::gate::PANICKED;
@@ -19,10 +19,12 @@ const HUB_GROUP: &str = "hub";
 /// The fleet's lifecycle tools. One sandbox has none, but a client may send it the same query.
 const CONTAINER_GROUP: &str = "container";
 
+const MAX_UNKNOWN_NAMED: usize = 10;
+
 /// What the query of `/mcp` leaves of the tools.
 #[derive(Clone, Default)]
 pub struct Selection {
-    /// Empty means all.
+    /// Empty means all but the core set.
     groups: Vec<String>,
     search: String,
 }
@@ -42,8 +44,8 @@ impl Selection {
     }
 
     fn has(&self, group: &str, server: &str) -> bool {
-        (self.groups.is_empty() || self.groups.iter().any(|picked| picked == group))
-            && server.to_lowercase().contains(&self.search)
+        let is_default = self.groups.is_empty() && group != Group::Core.name();
+        (is_default || self.groups.iter().any(|picked| picked == group)) && server.to_lowercase().contains(&self.search)
     }
 
     fn own_tools<'a>(&self, registry: &'a Registry) -> impl Iterator<Item = &'a Tool> {
@@ -64,11 +66,12 @@ impl Selection {
         for (server, tools) in servers.iter().zip(join_all(servers.iter().map(|server| server.tools())).await) {
             let tools = tools.inspect_err(|error| tracing::warn!(error, "leaving out an MCP server's tools"));
             for mut tool in tools.unwrap_or_default() {
-                if let Some(name) = tool["name"].as_str().and_then(|name| outer_name(&**server, name))
-                    && !registry.tools.iter().any(|own| own.answers_to(&name))
+                if let Some(name) = tool["name"].as_str().map(|name| outer_name(&**server, name))
+                    && !self.own_tools(registry).any(|own| own.answers_to(&name))
                     && taken.insert(name.clone())
                 {
                     tool["name"] = name.into();
+                    schema::rewrite_refused_keywords(&mut tool["inputSchema"]);
                     listed.push(tool);
                 }
             }
@@ -76,32 +79,65 @@ impl Selection {
         listed
     }
 
-    /// `None` if there is no such tool.
-    pub async fn call(&self, registry: &Registry, caller: Caller, name: &str, arguments: Value) -> Option<ToolOutput> {
-        let own = self.own_tools(registry).find(|tool| tool.answers_to(name));
-        if let Some(tool) = own {
-            return Some(call_own(tool, caller, arguments).await);
+    /// `Ok(None)` if there is no such tool, and an error if a server that might have it is down.
+    pub async fn find<'a>(&self, registry: &'a Registry, name: &str) -> Result<Option<Found<'a>>, String> {
+        let servers = self.servers(registry);
+        if let Some(tool) = self.own_tools(registry).find(|tool| tool.answers_to(name)) {
+            return Ok(Some(Found::Own(tool)));
         }
+        let mut candidates: Vec<_> =
+            servers.into_iter().filter_map(|server| Some((inner_name(&*server, name)?, server))).collect();
+        // A server with no prefix might have any tool, but must not hold up the calls that are plainly for another.
+        candidates.sort_by_key(|(inner, server)| (server.known_schema(inner).is_none(), server.prefix().is_none()));
         let mut failure = None;
-        for server in self.servers(registry) {
-            let Some(inner) = inner_name(&*server, name) else { continue };
-            let outcome = match server.has_tool(inner).await {
-                Ok(true) => server.call(inner, arguments).await,
-                Ok(false) => continue,
-                Err(error) => {
-                    failure.get_or_insert(error);
-                    continue;
-                }
-            };
-            return Some(outcome.unwrap_or_else(|error| ToolOutput::text(error).error()));
+        for (inner, server) in candidates {
+            match server.has_tool(inner).await {
+                Ok(true) => return Ok(Some(Found::Other(server, inner.to_owned()))),
+                Ok(false) if server.prefix().is_some() => _ = failure.get_or_insert(Ok(None)),
+                Ok(false) => {}
+                Err(error) => _ = failure.get_or_insert(Err(error)),
+            }
         }
-        failure.map(|error| ToolOutput::text(error).error())
+        failure.unwrap_or(Ok(None))
     }
 }
 
-pub async fn call_own(tool: &Tool, caller: Caller, arguments: Value) -> ToolOutput {
-    let output = AssertUnwindSafe(tool.call(caller, arguments)).catch_unwind().await;
-    output.unwrap_or_else(|_| ToolOutput::text(PANICKED).error())
+/// A tool that is ready to be called.
+pub enum Found<'a> {
+    Own(&'a Tool),
+    /// With the name that its server knows it by.
+    Other(Arc<dyn ToolServer>, String),
+}
+
+impl Found<'_> {
+    /// Fails if another server gave no answer.
+    pub async fn call(&self, call: Call, arguments: Value) -> Result<ToolOutput, String> {
+        match self {
+            Self::Own(tool) => {
+                let output = AssertUnwindSafe(tool.call(call, arguments)).catch_unwind().await;
+                Ok(output.unwrap_or_else(|_| ToolOutput::failed(ErrorCode::Internal, PANICKED)))
+            }
+            Self::Other(server, name) => {
+                let output = server.call(name, arguments).await?;
+                let code = output.code();
+                Ok(output.error_if(code))
+            }
+        }
+    }
+
+    /// Names the arguments that the tool does not take. The call is still made, since some clients add their own.
+    pub fn note_on_unknown(&self, arguments: &Value) -> Option<String> {
+        let schema = match self {
+            Self::Own(tool) => tool.input_schema(),
+            Self::Other(server, name) => &server.known_schema(name)?,
+        };
+        let unknown = schema::unknown_arguments(schema, arguments);
+        let unknown = unknown.iter().take(MAX_UNKNOWN_NAMED).map(|name| format!("`{name:.64}`"));
+        let unknown = unknown.reduce(|all, name| format!("{all}, {name}"))?;
+        let known: Vec<&str> = schema["properties"].as_object()?.keys().map(String::as_str).collect();
+        let known = if known.is_empty() { "no arguments".to_owned() } else { known.join(", ") };
+        Some(format!("This tool does not know {unknown}, which had no effect. It takes {known:.500}."))
+    }
 }
 
 pub fn server_of(tool: &Tool) -> &'static str {
@@ -112,14 +148,10 @@ pub fn other_servers(registry: &Registry) -> Vec<Arc<dyn ToolServer>> {
     registry.tool_servers.as_ref().map(|servers| servers()).unwrap_or_default()
 }
 
-fn outer_name(server: &dyn ToolServer, inner: &str) -> Option<String> {
-    match server.prefix() {
-        Some(prefix) => Some(format!("{prefix}_{inner}")),
-        None => inner_name(server, inner).map(str::to_owned),
-    }
+fn outer_name(server: &dyn ToolServer, inner: &str) -> String {
+    server.prefix().map_or_else(|| inner.to_owned(), |prefix| format!("{prefix}_{inner}"))
 }
 
 fn inner_name<'a>(server: &dyn ToolServer, outer: &'a str) -> Option<&'a str> {
-    let after = |start: &str| outer.strip_prefix(start)?.strip_prefix('_');
-    server.prefix().map_or_else(|| after(server.name()).map(|_| outer), after)
+    server.prefix().map_or(Some(outer), |prefix| outer.strip_prefix(prefix)?.strip_prefix('_'))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sandyard_core::Context;
 
-/// After this long with no call, memory is given back. The next call pays for some minor page faults.
+/// After this long with no call, memory is given back.
 const RELEASE_AFTER: Duration = Duration::from_secs(5);
 
 /// Makes glibc give large buffers back. Left alone, it learns to keep up to 64 MB for each thread.
@@ -19,18 +19,9 @@ pub fn tune_allocator() {
     }
 }
 
-/// Gives back free heap, and unmaps the program's code, of which the kernel maps far more than is ever run.
-#[expect(unsafe_code, reason = "neither the allocator nor the program's own mapping has a safe interface")]
-pub fn release_memory() {
-    unsafe extern "C" {
-        static __executable_start: u8;
-        static etext: u8;
-    }
-    let (start, end) = (&raw const __executable_start, &raw const etext);
-    let page = rustix::param::page_size();
-    // SAFETY: the linker puts only read-only parts of the program's file between these two symbols. Such pages are
-    // never modified, so the kernel maps the same bytes again when they are next used.
-    unsafe { libc::madvise(start.cast_mut().cast(), (end.addr() - start.addr()) / page * page, libc::MADV_DONTNEED) };
+/// Gives back free heap.
+#[expect(unsafe_code, reason = "the allocator has no safe interface")]
+fn release_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes a plain number, and touches only memory that is free.
     unsafe {

@@ -1,13 +1,12 @@
 //! One started command: its input, its signals and how it ended.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use sandyard_core::process::{self, Signal};
-use serde::Serialize;
-use tokio::io::AsyncWriteExt;
-use tokio::process::ChildStdin;
-use tokio::sync::{Mutex, watch};
+use sandyard_core::Cause;
+use sandyard_core::process::{self, Process, Signal};
+use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::Error;
@@ -16,13 +15,7 @@ use crate::Error;
 const INPUT_WAIT: Duration = Duration::from_secs(30);
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Stream {
-    Stdout,
-    Stderr,
-}
+const OUT_OF_MEMORY: &str = "The sandbox ran out of memory, so the command was killed.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -41,22 +34,26 @@ pub struct Command {
     pub(super) number: u64,
     /// The bytes that it has logged on each stream. They change under the session's lock.
     pub(super) logged: [AtomicU64; 2],
+    /// A session remembers many commands, and need not keep their processes' arguments.
+    process: Weak<Process>,
     was_signalled: AtomicBool,
     outcome: watch::Sender<Option<Outcome>>,
-    stdin: Mutex<Option<ChildStdin>>,
+    /// Set when it ends: what a guard had to say, and what we have to say otherwise.
+    explanation: OnceLock<(Option<Cause>, Option<&'static str>)>,
 }
 
 impl Command {
-    pub(super) fn new(number: u64, pid: u32, label: String, stdin: Option<ChildStdin>) -> Self {
+    pub(super) fn new(number: u64, process: &Arc<Process>, label: String) -> Self {
         Self {
             id: Uuid::new_v4(),
-            pid,
+            pid: process.pid(),
             label,
             number,
             logged: Default::default(),
+            process: Arc::downgrade(process),
             was_signalled: AtomicBool::new(false),
             outcome: watch::Sender::new(None),
-            stdin: Mutex::new(stdin),
+            explanation: OnceLock::new(),
         }
     }
 
@@ -67,6 +64,22 @@ impl Command {
 
     pub fn is_running(&self) -> bool {
         self.outcome().is_none()
+    }
+
+    /// Why it, or one of its processes, was ended or denied permission.
+    pub fn cause(&self) -> Option<String> {
+        let (cause, hint) = match self.explanation.get() {
+            Some(explanation) => explanation.clone(),
+            None => (self.process.upgrade()?.job().cause(), None),
+        };
+        cause.map(|cause| cause.report()).or(hint.map(str::to_owned))
+    }
+
+    /// Whether it has ended, and it or one of its processes was killed for memory.
+    pub fn lacked_memory(&self) -> bool {
+        self.explanation.get().is_some_and(|(cause, hint)| {
+            *hint == Some(OUT_OF_MEMORY) || cause.as_ref().is_some_and(|cause| cause.is_out_of_memory)
+        })
     }
 
     /// Completes when the process has ended and all that it printed is logged.
@@ -86,20 +99,15 @@ impl Command {
 
     /// Writes to its standard input, and then closes that if asked to.
     pub async fn write(&self, input: &[u8], close: bool) -> Result<(), Error> {
-        let mut unwritten = input;
-        let writing = async {
-            let mut stdin = self.stdin.lock().await;
-            let pipe = stdin.as_mut().ok_or(Error::InputClosed)?;
-            pipe.write_all_buf(&mut unwritten).await.map_err(|_| Error::InputClosed)?;
-            stdin.take_if(|_| close);
-            Ok(())
-        };
-        let finished = tokio::select! {
-            biased;
-            () = self.ended() => Ok(Err(Error::NotRunning)),
-            finished = tokio::time::timeout(INPUT_WAIT, writing) => finished,
-        };
-        finished.map_err(|_| Error::InputStalled { written: input.len() - unwritten.len(), limit: INPUT_WAIT })?
+        let (process, mut unwritten) = (self.process.upgrade().ok_or(Error::NotRunning)?, input);
+        match tokio::time::timeout(INPUT_WAIT, process.write(&mut unwritten)).await {
+            Ok(Ok(())) if close => process.close_stdin().await,
+            Ok(Ok(())) => {}
+            Ok(Err(_)) if process.outcome().is_some() => return Err(Error::NotRunning),
+            Ok(Err(_)) => return Err(Error::InputClosed),
+            Err(_) => return Err(Error::InputStalled { written: input.len() - unwritten.len(), limit: INPUT_WAIT }),
+        }
+        Ok(())
     }
 
     pub(super) async fn terminate(&self) {
@@ -110,15 +118,14 @@ impl Command {
         }
     }
 
-    pub(super) fn was_signalled(&self) -> bool {
-        self.was_signalled.load(Ordering::SeqCst)
-    }
-
-    pub(super) fn finish(&self, outcome: Outcome) {
-        self.outcome.send_replace(Some(outcome));
-    }
-
-    pub(super) async fn close_input(&self) {
-        self.stdin.lock().await.take();
+    pub(super) fn finish(&self, ended: process::Outcome, permission_hint: Option<&'static str>) {
+        let cause = self.process.upgrade().and_then(|process| process.job().cause());
+        let hint = (ended == process::Outcome::OutOfMemory).then_some(OUT_OF_MEMORY).or(permission_hint);
+        let _ = self.explanation.set((cause, hint));
+        self.outcome.send_replace(Some(match ended {
+            process::Outcome::TimedOut => Outcome::TimedOut,
+            process::Outcome::Signalled(_) if self.was_signalled.load(Ordering::SeqCst) => Outcome::Killed,
+            ended => Outcome::Exited(ended.exit_code()),
+        }));
     }
 }

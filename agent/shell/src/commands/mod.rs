@@ -3,19 +3,21 @@
 mod command;
 pub mod log;
 mod process;
-mod pump;
+mod recorder;
 mod session;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-pub use command::{Command, Outcome, Stream};
+pub use command::{Command, Outcome};
 use parking_lot::Mutex;
 pub use process::{Capture, Printed, Report, Spec, Started};
 use sandyard_core::Context;
+pub use sandyard_core::process::Stream;
 pub use session::{Offsets, Reading, Session, SessionInfo};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
@@ -35,6 +37,8 @@ const MIN_BUSY_OUTPUT_BYTES: usize = 256 << 10;
 const TRIM_EVERY_BYTES: usize = 256 << 10;
 
 pub type Variables = BTreeMap<String, String>;
+/// Sessions with the time since which each was idle, the oldest last.
+type Evictions = Vec<(Instant, Weak<Session>)>;
 
 /// What a new session is given. For one that exists, only `user` is looked at.
 #[derive(Default)]
@@ -52,6 +56,8 @@ pub struct SessionOptions {
 pub struct Commands {
     context: Context,
     sessions: Arc<Mutex<HashMap<String, Arc<Session>>>>,
+    /// Every command without a session makes one, so a full table is not searched each time.
+    evictions: Arc<Mutex<Evictions>>,
     running: Arc<Semaphore>,
     untrimmed_bytes: Arc<AtomicUsize>,
 }
@@ -59,7 +65,7 @@ pub struct Commands {
 impl Commands {
     pub fn new(context: Context) -> Self {
         let running = Arc::new(Semaphore::new(MAX_RUNNING));
-        Self { context, sessions: Arc::default(), running, untrimmed_bytes: Arc::default() }
+        Self { context, sessions: Arc::default(), evictions: Arc::default(), running, untrimmed_bytes: Arc::default() }
     }
 
     pub fn context(&self) -> &Context {
@@ -122,30 +128,47 @@ impl Commands {
     fn make_room(&self, sessions: &mut HashMap<String, Arc<Session>>) -> Result<(), Error> {
         let limit = self.context.setting(&["AIO_BASH_MAX_SESSIONS", "MAX_BASH_SESSIONS"]);
         let limit = limit.unwrap_or(DEFAULT_MAX_SESSIONS);
-        let mut next_to_go = self.expire(sessions);
+        if sessions.len() < limit {
+            self.expire(sessions);
+        }
         while sessions.len() >= limit {
-            let session = next_to_go.take().or_else(|| self.expire(sessions));
             let full = Error::Limit { what: "command sessions (AIO_BASH_MAX_SESSIONS)", limit };
-            sessions.remove(&session.ok_or(full)?.id);
+            if let Some(session) = self.next_to_evict(sessions) {
+                sessions.remove(&session.id);
+            } else if !self.expire(sessions) && !self.queue_evictions(sessions) {
+                let idle = sessions.values().filter_map(|session| Some((session.idle_since()?, session.id.clone())));
+                sessions.remove(&idle.min().ok_or(full)?.1);
+            }
         }
         Ok(())
     }
 
-    /// Forgets the sessions that have been idle for too long, and gives the idle one that is next to make room.
-    /// One pass does both, since every command without a session comes through here.
-    fn expire(&self, sessions: &mut HashMap<String, Arc<Session>>) -> Option<Arc<Session>> {
+    /// Lists the idle sessions that have no name, which make room first. False if there is none.
+    fn queue_evictions(&self, sessions: &HashMap<String, Arc<Session>>) -> bool {
+        let unnamed = sessions.values().filter(|session| !session.is_named);
+        let mut idle = Vec::from_iter(unnamed.filter_map(|it| Some((it.idle_since()?, Arc::downgrade(it)))));
+        idle.sort_unstable_by_key(|(since, _)| Reverse(*since));
+        let mut evictions = self.evictions.lock();
+        *evictions = idle;
+        !evictions.is_empty()
+    }
+
+    /// A session that was used since it was listed is newer than all that were not, so it is skipped.
+    fn next_to_evict(&self, sessions: &HashMap<String, Arc<Session>>) -> Option<Arc<Session>> {
+        let mut evictions = self.evictions.lock();
+        std::iter::from_fn(|| evictions.pop()).find_map(|(since, session)| {
+            let listed = sessions.get(&session.upgrade()?.id)?;
+            (listed.idle_since() == Some(since)).then(|| listed.clone())
+        })
+    }
+
+    /// Forgets the sessions that have been idle for too long. False if there is none.
+    fn expire(&self, sessions: &mut HashMap<String, Arc<Session>>) -> bool {
         let seconds = self.context.setting(&["AIO_BASH_SESSION_TIMEOUT_SECS", "BASH_SESSION_TIMEOUT"]);
         let cutoff = Instant::now().checked_sub(Duration::from_secs(seconds.unwrap_or(DEFAULT_IDLE_SECONDS)));
-        let mut next_to_go: Option<((bool, Instant), Arc<Session>)> = None;
-        sessions.retain(|_, session| {
-            let Some(since) = session.idle_since() else { return true };
-            let (stays, rank) = (cutoff.is_none_or(|cutoff| since > cutoff), (session.is_named, since));
-            if stays && next_to_go.as_ref().is_none_or(|(lowest, _)| rank < *lowest) {
-                next_to_go = Some((rank, session.clone()));
-            }
-            stays
-        });
-        next_to_go.map(|(_, session)| session)
+        let before = sessions.len();
+        sessions.retain(|_, session| session.idle_since().zip(cutoff).is_none_or(|(since, cutoff)| since > cutoff));
+        sessions.len() < before
     }
 
     /// Counts output that was logged, or that now falls under the limit for idle sessions.
@@ -158,7 +181,7 @@ impl Commands {
 
     fn trim_output(&self) {
         let mut sessions: Vec<_> = self.sessions.lock().values().cloned().collect();
-        sessions.sort_by_cached_key(|session| std::cmp::Reverse(session.last_used()));
+        sessions.sort_by_cached_key(|session| Reverse(session.last_used()));
         let (mut idle_room, mut busy_room) = (MAX_IDLE_OUTPUT_BYTES, MAX_BUSY_OUTPUT_BYTES);
         for session in sessions {
             if session.idle_since().is_some() {

@@ -1,21 +1,18 @@
-//! Starts a command's process, and gives its caller a hold on it.
+//! Starts a command's process, and returns a handle to it.
 
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sandyard_core::{Context, Event, User};
+use sandyard_core::process::{self, Io, Options};
+use sandyard_core::{Context, Event, JobKind, User, privileges};
 use tempfile::{NamedTempFile, TempPath};
-use tokio::net::unix::pipe;
-use tokio::process::Child;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
-use super::pump::Pump;
+use super::recorder::Recorder;
 use super::{Command, Commands, Offsets, Outcome, Session, Stream, Variables};
 use crate::text::Excerpt;
 use crate::{Error, Shell, launch};
@@ -39,6 +36,8 @@ pub struct Spec<'a> {
     pub open_stdin: bool,
     pub hard_timeout: Option<Duration>,
     pub capture: Capture,
+    /// Like a job left behind with `&`, it keeps the sandbox awake only while it computes, and delays no stop.
+    pub is_background: bool,
 }
 
 /// How the caller takes the output, which is logged in any case.
@@ -69,7 +68,7 @@ pub struct Report {
     pub offsets: [u64; 2],
 }
 
-/// The hold of the caller who started a command. The command runs on if this is dropped.
+/// The handle of the caller who started a command. The command keeps running if this is dropped.
 pub struct Started {
     pub session: Arc<Session>,
     pub command: Arc<Command>,
@@ -80,11 +79,11 @@ pub struct Started {
 }
 
 impl Started {
-    /// Waits for the end, or for `patience`, and tells what has happened so far.
-    pub async fn report(&self, patience: Option<Duration>, offsets: Offsets) -> Report {
-        match patience {
+    /// Waits for the end, or for `wait_duration`, and tells what has happened so far.
+    pub async fn report(&self, timeout: Option<Duration>, offsets: Offsets) -> Report {
+        match timeout {
             Some(Duration::ZERO) => {}
-            Some(patience) => drop(tokio::time::timeout(patience, self.command.ended()).await),
+            Some(timeout) => drop(tokio::time::timeout(timeout, self.command.ended()).await),
             None => self.command.ended().await,
         }
         // Output is logged under this lock, so the text and the offsets agree.
@@ -111,42 +110,42 @@ pub(super) fn start(
     place: OwnedSemaphorePermit,
 ) -> Result<Started, Error> {
     let context = commands.context().clone();
-    let (mut process, script_file) = prepare(&context, session, &spec)?;
-    let program = process.as_tokio_mut().as_std().get_program().display().to_string();
-    let (mut child, pipes) = spawn(process).map_err(|cause| Error::Spawn { program, cause })?;
+    let (mut command, script_file) = prepare(&context, session, &spec)?;
+    let program = command.as_tokio_mut().as_std().get_program().display().to_string();
+    let options =
+        Options { io: Io::Pipes { stdin: spec.open_stdin }, kind: JobKind::Command, timeout: spec.hard_timeout };
+    let (process, follower) = command.start(options).map_err(|cause| Error::spawn(&context, program, cause))?;
 
-    let (pid, stdin) = (child.id().unwrap_or_default(), child.stdin.take());
-    let command = session.add(|number| Command::new(number, pid, launch::label(spec.command), stdin));
+    let command = session.add(|number| Command::new(number, &process, launch::label(spec.command)));
     let first_offsets = session.ends();
-    let (excerpts, (follower, printed)) = match spec.capture {
+    let (excerpts, (caller, printed)) = match spec.capture {
         Capture::Excerpt(limit) => {
             (Some(Arc::new(Mutex::new([(); 2].map(|()| Excerpt::new(limit, TRUNCATED))))), (None, None))
         }
         Capture::Stream => (None, Some(mpsc::channel(STREAM_BACKLOG)).unzip()),
     };
-    let mut pump = Pump {
-        pipes: pipes.map(Some),
+    let mut recorder = Recorder {
+        follower,
         characters: Default::default(),
+        tail: Default::default(),
         session: Arc::downgrade(session),
         command: command.clone(),
         excerpts: excerpts.as_ref().map(Arc::downgrade).unwrap_or_default(),
-        follower,
+        caller,
         commands: commands.clone(),
     };
-    let (owner, busy) = (session.clone(), context.busy());
+    let (owner, busy) = (session.clone(), (!spec.is_background).then(|| context.busy()));
     tokio::spawn(async move {
         let began = Instant::now();
-        let outcome = pump.until_exit(child, spec.hard_timeout).await;
+        let ended = recorder.record().await.unwrap_or(process::Outcome::Exited(-1));
         drop(place);
-        owner.finish(&pump.command, outcome);
-        pump.follower = None;
-        pump.commands.note_output(owner.output_size());
-        drop((owner, busy, script_file));
+        let hint = recorder.tail.conclude(&context, owner.user.uid, ended.exit_code());
+        owner.finish(&recorder.command, ended, hint);
+        recorder.caller = None;
+        recorder.commands.note_output(owner.output_size());
+        drop((owner, busy, script_file, process));
         context.report(Event::Command { duration: began.elapsed() });
-        pump.command.close_input().await;
-        // The caller's answer goes before the closing of the pipes.
-        tokio::task::yield_now().await;
-        pump.until_closed().await;
+        recorder.record().await;
     });
     Ok(Started { session: session.clone(), command, first_offsets, excerpts, printed })
 }
@@ -155,51 +154,51 @@ fn prepare(
     context: &Context,
     session: &Session,
     spec: &Spec<'_>,
-) -> Result<(sandyard_core::Command, Option<TempPath>), Error> {
+) -> Result<(sandyard_core::Command, Option<ScriptFile>), Error> {
     launch::check_script(spec.command)?;
     let directory = spec.directory.clone().unwrap_or_else(|| session.directory());
-    if !directory.is_dir() {
+    if !launch::is_directory(&directory) {
         return Err(Error::NoDirectory(directory));
     }
     let mut script_file = None;
-    let mut process = if spec.shell == Shell::None {
-        let mut process = context.command_in(spec.command, &directory);
-        process.args(&spec.args);
-        process
+    let mut command = if spec.shell == Shell::None {
+        let mut command = context.command_in(spec.command, &directory);
+        command.args(&spec.args).env("PWD", &directory);
+        command
     } else if spec.args.is_empty() {
         let mut script = session.prelude.as_ref().map(|it| format!(". {}; ", launch::quote(it))).unwrap_or_default();
         if spec.command.len() > MAX_INLINE_SCRIPT_BYTES {
-            let file = save_script(spec.command, &session.user);
-            let file = file.map_err(|cause| Error::Spawn { program: "a long command".into(), cause })?;
-            script += &format!(". {}", launch::quote(script_file.insert(file)));
+            let path = save_script(spec.command, &session.user);
+            let path = path.map_err(|cause| Error::spawn(context, "a long command", cause))?;
+            script += &format!(". {}", launch::quote(&path));
+            script_file = Some(ScriptFile(Some(path)));
         } else {
             script += spec.command;
         }
-        let mut process = context.command_in(spec.shell.find(context)?, &directory);
-        // A script that starts like an option would be read as one.
-        process.arg("-c").arg(if script.starts_with(['-', '+']) { format!(" {script}") } else { script });
-        process
+        spec.shell.command(context, &script, &directory)?
     } else {
         return Err(Error::invalid("args needs shell \"none\": a shell takes its arguments within the command"));
     };
-    process.user(&session.user).env("PWD", &directory).envs(&session.env).envs(&spec.env);
-    process.stdin(if spec.open_stdin { Stdio::piped() } else { Stdio::null() });
-    Ok((process, script_file))
+    for name in launch::editors_to_replace(context) {
+        command.env(name, launch::NO_EDITOR);
+    }
+    command.user(&session.user).envs(&session.env).envs(&spec.env);
+    Ok((command, script_file))
 }
 
 fn save_script(script: &str, user: &User) -> io::Result<TempPath> {
-    let mut file = NamedTempFile::with_prefix("command-")?;
-    file.write_all(script.as_bytes())?;
-    std::os::unix::fs::fchown(&file, Some(user.uid), None)?;
-    Ok(file.into_temp_path())
+    privileges::as_user(user, || {
+        let mut file = NamedTempFile::with_prefix("command-")?;
+        file.write_all(script.as_bytes())?;
+        Ok(file.into_temp_path())
+    })?
 }
 
-fn spawn(mut process: sandyard_core::Command) -> io::Result<(Child, [pipe::Receiver; 2])> {
-    let open = || {
-        let (reader, writer) = io::pipe()?;
-        rustix::io::ioctl_fionbio(&reader, true)?;
-        io::Result::Ok((pipe::Receiver::from_owned_fd_unchecked(OwnedFd::from(reader))?, writer))
-    };
-    let ((stdout, stdout_end), (stderr, stderr_end)) = (open()?, open()?);
-    Ok((process.stdout(stdout_end).stderr(stderr_end).spawn()?, [stdout, stderr]))
+/// Removes the file, which may be another account's.
+struct ScriptFile(Option<TempPath>);
+
+impl Drop for ScriptFile {
+    fn drop(&mut self) {
+        privileges::with_root_if_any(|| drop(self.0.take()));
+    }
 }

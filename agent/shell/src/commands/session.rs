@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use sandyard_core::User;
+use sandyard_core::{User, process};
 use tokio::sync::Notify;
 use uuid::Uuid;
 
@@ -116,20 +116,20 @@ impl Session {
         self.state.lock().commands.iter().filter(|command| command.is_running()).cloned().collect()
     }
 
-    /// Reads the output of one command or of all. While there is none and the command runs, waits up to `patience`.
+    /// Reads the output of one command or of all. While there is none and the command runs, waits up to `wait_duration`.
     pub async fn read(
         &self,
         command: Option<&Arc<Command>>,
         offsets: Offsets,
         from: [u64; 2],
-        patience: Duration,
+        timeout: Duration,
     ) -> Reading {
-        let mut expired = std::pin::pin!(tokio::time::sleep(patience));
+        let mut expired = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             let changed = self.changed.notified();
             let reading = self.state.lock().read(command, offsets, from);
             let is_silent = reading.stdout.bytes.is_empty() && reading.stderr.bytes.is_empty();
-            if patience.is_zero() || !is_silent || !matches!(reading.command, Some((_, None))) {
+            if timeout.is_zero() || !is_silent || !matches!(reading.command, Some((_, None))) {
                 return reading;
             }
             tokio::select! {
@@ -179,11 +179,11 @@ impl Session {
         self.changed.notify_waiters();
     }
 
-    pub(super) fn finish(&self, command: &Command, outcome: Outcome) {
+    pub(super) fn finish(&self, command: &Command, ended: process::Outcome, permission_hint: Option<&'static str>) {
         let mut state = self.state.lock();
         state.running -= 1;
         state.last_used = Instant::now();
-        command.finish(outcome);
+        command.finish(ended, permission_hint);
         self.changed.notify_waiters();
     }
 

@@ -7,10 +7,11 @@
 mod console;
 mod driver;
 mod jobs;
-mod kept;
 pub mod marks;
+mod output_budget;
 mod pty;
 mod run;
+mod shared;
 mod shell;
 mod state;
 mod terminal;
@@ -24,11 +25,12 @@ use std::time::Duration;
 
 pub use console::Record;
 use parking_lot::Mutex;
-pub use run::{Ending, Progress, Run, Waited};
+pub use run::{Ending, Progress, Run, WaitOutcome};
 use sandyard_core::Context;
+pub use shared::{SharedShell, ShellLease};
 pub use terminal::{Request, Snapshot, Terminal};
 use uuid::Uuid;
-pub use viewer::{Attach, MAX_HISTORY_BYTES, Shown, Start, Viewer};
+pub use viewer::{AttachOptions, MAX_HISTORY_BYTES, Start, Viewer, ViewerEvent};
 
 use crate::{Error, launch};
 
@@ -65,15 +67,15 @@ impl Size {
     }
 }
 
-/// How readily an idle terminal is given up, most readily first.
+/// How readily an idle terminal is closed, most readily first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Retention {
-    /// Made for one command, and never named since. It expires, and is the first to make room.
+    /// Made for one command, and never named since. It expires, and is the first to be evicted.
     #[default]
     Disposable,
-    /// Made by a call with no id. It expires, and makes room if it must.
+    /// Made by a call with no id. It expires, and can be evicted.
     Unnamed,
-    /// It expires, but never makes room.
+    /// It expires, but is never evicted.
     Expiring,
     Persistent,
 }
@@ -96,7 +98,7 @@ type Table = HashMap<String, Arc<Terminal>>;
 pub struct Terminals {
     context: Context,
     table: Arc<Mutex<Table>>,
-    kept: kept::KeptOutput,
+    kept: output_budget::OutputBudget,
 }
 
 impl Terminals {
@@ -156,7 +158,7 @@ impl Terminals {
     pub async fn close(&self, id: &str) -> Result<(), Error> {
         let terminal = self.table.lock().remove(id).ok_or(Error::NoSession)?;
         terminal.hang_up();
-        let _ = tokio::time::timeout(CLOSE_WAIT, terminal.gone()).await;
+        let _ = tokio::time::timeout(CLOSE_WAIT, terminal.wait_closed()).await;
         Ok(())
     }
 
@@ -178,7 +180,7 @@ impl Terminals {
             let idle = terminal.idle_since().map(|(_, since)| since.elapsed());
             self.idle_lifetime().saturating_sub(idle.unwrap_or_default())
         };
-        let mut gone = std::pin::pin!(terminal.gone());
+        let mut gone = std::pin::pin!(terminal.wait_closed());
         while tokio::time::timeout(time_left(), &mut gone).await.is_err() {
             let mut table = self.table.lock();
             if !table.get(&terminal.id).is_some_and(|listed| Arc::ptr_eq(listed, &terminal)) {

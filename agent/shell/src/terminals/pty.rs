@@ -12,14 +12,14 @@ use std::sync::{Arc, LazyLock};
 
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::process::Pid;
-use rustix::pty::OpenptFlags;
-use rustix::termios::{self, InputModes, LocalModes, OptionalActions, QueueSelector, Winsize};
-use sandyard_core::{Context, User, process};
-use tokio::io::unix::AsyncFd;
-use tokio::process::{Child, Command};
+use rustix::termios::{self, LocalModes, QueueSelector};
+use sandyard_core::process::{self, Follower, Io, Options, Process};
+use sandyard_core::{Context, JobKind, User, privileges};
+use tokio::process::Command;
 use uuid::Uuid;
 
 use super::{Size, marks};
+use crate::launch::{INTERACTIVE_EDITORS, NO_EDITOR};
 use crate::{Error, Shell};
 
 /// Where the shell has its four files: above what scripts use, and below the 255 that bash takes.
@@ -31,13 +31,13 @@ const PROMPT: RawFd = 253;
 /// Nobody would press a key for a pager.
 const PAGERS: [&str; 7] = ["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER", "AWS_PAGER", "GH_PAGER", "PSQL_PAGER"];
 
-pub type Master = Arc<AsyncFd<OwnedFd>>;
-
 pub struct Pty {
-    pub master: Master,
+    pub master: process::Terminal,
     /// The first shell, which leads the terminal's session.
-    pub leader: u32,
+    pub leader: Arc<Process>,
     slave: OwnedFd,
+    /// The path of `slave`.
+    name: String,
     command: File,
 }
 
@@ -48,46 +48,53 @@ pub struct Launch<'a> {
     pub reads_profile: bool,
 }
 
-pub struct Launched {
+pub struct SpawnedShell {
     pub pty: Pty,
-    pub child: Child,
+    pub follower: Follower,
     pub scanner: marks::Scanner,
 }
 
 impl Pty {
-    pub fn launch(context: &Context, launch: &Launch<'_>) -> Result<Launched, Error> {
+    pub fn launch(context: &Context, launch: &Launch<'_>) -> Result<SpawnedShell, Error> {
         let program = Shell::Auto.find(context)?;
-        start(context, &program, launch).map_err(|cause| Error::Spawn { program: program.display().to_string(), cause })
+        start(context, &program, launch).map_err(|cause| Error::spawn(context, program.display(), cause))
     }
 
     /// Stores the next command, and returns the line that runs it. Unread input is dropped, or it would run first.
     pub fn stage(&self, script: &str) -> io::Result<String> {
         self.command.write_all_at(script.as_bytes(), 0)?;
         self.command.set_len(script.len() as u64)?;
-        termios::tcflush(&self.slave, QueueSelector::IFlush)?;
+        if termios::tcflush(&self.slave, QueueSelector::IFlush).is_err() {
+            self.drain_input()?;
+        }
         Ok(format!(" . {}\n", inherited(RUN)))
     }
 
-    pub fn resize(&self, size: Size) {
-        let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
-        let _ = termios::tcsetwinsize(&self.master, size);
+    /// For gVisor, which cannot flush. The shell shares `slave`, so that one must stay blocking.
+    fn drain_input(&self) -> io::Result<()> {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let reader = privileges::with_root_if_any(|| rustix::fs::open(&self.name, flags, Mode::empty()))?;
+        while rustix::io::read(&reader, &mut [0; 4096]).is_ok_and(|count| count > 0) {}
+        Ok(())
     }
 
-    /// The process group that the keyboard reaches.
-    pub fn foreground(&self) -> Option<u32> {
-        termios::tcgetpgrp(&self.master).ok().map(|group| group.as_raw_pid().unsigned_abs())
+    pub fn resize(&self, size: Size) {
+        self.master.resize(size.columns, size.rows);
     }
 
     /// False if a program holds the terminal, and so would read what is typed for `shell`.
     pub fn is_held_by(&self, shell: u32) -> bool {
-        let group = rustix::process::getpgid(Pid::from_raw(shell.cast_signed())).ok();
-        self.foreground().is_none_or(|holder| group.is_some_and(|it| it.as_raw_pid().unsigned_abs() == holder))
+        self.master.foreground().is_none_or(|holder| group_of(shell) == Some(holder))
     }
 
     /// Whether a program reads keys one by one, as it does when it has asked the terminal a question.
     pub fn is_raw(&self) -> bool {
         termios::tcgetattr(&self.slave).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON))
     }
+}
+
+pub fn group_of(pid: u32) -> Option<u32> {
+    rustix::process::getpgid(Pid::from_raw(pid.cast_signed())).ok().map(|group| group.as_raw_pid().unsigned_abs())
 }
 
 /// How the line ends with which `set -x` announces a command.
@@ -101,8 +108,10 @@ fn inherited(descriptor: RawFd) -> String {
     format!("{}/{descriptor}", *FOLDER)
 }
 
-fn start(context: &Context, program: &Path, launch: &Launch<'_>) -> io::Result<Launched> {
-    let (master, slave, name) = open_terminal()?;
+fn start(context: &Context, program: &Path, launch: &Launch<'_>) -> io::Result<SpawnedShell> {
+    let terminal = process::Pty::open(launch.user, launch.size.columns, launch.size.rows)?;
+    let (master, slave, name) =
+        (terminal.terminal().clone(), terminal.slave().try_clone()?, terminal.name().to_owned());
     let nonce = Uuid::new_v4().simple().to_string().split_off(20);
     let opening = marks::opening(&nonce);
     let places = [
@@ -111,14 +120,16 @@ fn start(context: &Context, program: &Path, launch: &Launch<'_>) -> io::Result<L
         ("@OPEN@", opening),
         ("@CLOSE@", marks::CLOSE.to_owned()),
         ("@NONCE@", nonce.clone()),
-        ("@TERMINAL@", name),
+        ("@TERMINAL@", name.clone()),
+        ("@NO_EDITOR@", NO_EDITOR.to_owned()),
+        ("@EDITORS@", format!("' {} '", INTERACTIVE_EDITORS.join(" "))),
         ("@RUN@", inherited(RUN)),
         ("@COMMAND@", inherited(COMMAND)),
         ("@PROMPT@", inherited(PROMPT)),
         ("@READS_PROFILE@", launch.reads_profile.to_string()),
     ];
     let script = |template: &str| {
-        // The shell parses `run.sh` anew for each command.
+        // The shell parses `run.sh` again for each command.
         let code = template.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
         let code = code.flat_map(|line| [line, "\n"]).collect::<String>();
         memory_file(&places.iter().fold(code, |code, (place, value)| code.replace(place, value)))
@@ -132,46 +143,18 @@ fn start(context: &Context, program: &Path, launch: &Launch<'_>) -> io::Result<L
     ];
 
     let is_bash = program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"bash"));
-    let mut shell = Command::new(program);
-    shell.env_clear().envs(context.child_env().iter()).envs(PAGERS.map(|name| (name, "cat")));
+    let mut shell = context.command_in(program, launch.directory);
+    shell.user(launch.user).envs(PAGERS.map(|name| (name, "cat"))).env("PWD", launch.directory);
     shell.env("TERM", "xterm-256color").env("SHELL", program).env("ENV", inherited(STARTUP));
-    shell.env("PWD", launch.directory).current_dir(launch.directory);
     if is_bash {
-        shell.arg0("bash").arg("--rcfile").arg(inherited(STARTUP));
+        shell.as_tokio_mut().arg0("bash").arg("--rcfile").arg(inherited(STARTUP));
     }
-    if let User { name, uid, gid, home } = launch.user
-        && *uid != context.user().uid
-    {
-        std::os::unix::fs::fchown(&slave, Some(*uid), None)?;
-        shell.uid(*uid).gid(*gid).env("HOME", home).env("USER", name).env("LOGNAME", name);
-    }
-    shell.arg("-i").stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave.try_clone()?);
-    prepare_child(&mut shell, files, is_bash);
+    prepare_child(shell.arg("-i").as_tokio_mut(), files, is_bash);
 
-    let mut pty = Pty { master: register(master)?, leader: 0, slave, command };
-    pty.resize(launch.size);
-    let child = process::as_oom_victim(|| shell.spawn())?;
-    pty.leader = child.id().unwrap_or_default();
-    Ok(Launched { pty, child, scanner: marks::Scanner::new(&nonce) })
-}
-
-fn open_terminal() -> io::Result<(OwnedFd, OwnedFd, String)> {
-    let master = rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-    rustix::pty::unlockpt(&master)?;
-    rustix::io::ioctl_fionbio(&master, true)?;
-    let name = rustix::pty::ptsname(&master, Vec::new())?;
-    let slave = rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-    let mut modes = termios::tcgetattr(&slave)?;
-    // A stray Ctrl-S would stop all output.
-    modes.input_modes = modes.input_modes.difference(InputModes::IXON).union(InputModes::IUTF8);
-    termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
-    Ok((master, slave, name.to_string_lossy().into_owned()))
-}
-
-#[expect(unsafe_code, reason = "Tokio has no safe way to wait on a terminal")]
-fn register(master: OwnedFd) -> io::Result<Master> {
-    // SAFETY: an `OwnedFd` stays open and unchanged for as long as its owner lives.
-    Ok(Arc::new(unsafe { AsyncFd::register(master) }?))
+    let (leader, follower) =
+        shell.start(Options { io: Io::Terminal(terminal), kind: JobKind::Terminal, timeout: None })?;
+    let pty = Pty { master, leader, slave, name, command };
+    Ok(SpawnedShell { pty, follower, scanner: marks::Scanner::new(&nonce) })
 }
 
 fn memory_file(content: &str) -> io::Result<File> {
@@ -185,14 +168,13 @@ fn above_inherited(file: impl AsFd) -> io::Result<File> {
     Ok(rustix::io::fcntl_dupfd_cloexec(file, PROMPT + 1)?.into())
 }
 
-#[expect(unsafe_code, reason = "a session and its descriptors can only be set up between fork and exec")]
+#[expect(unsafe_code, reason = "descriptors can only be set up between fork and exec")]
 fn prepare_child(shell: &mut Command, files: [(RawFd, File); 4], adopts_orphans: bool) {
     let prepare = move || {
-        rustix::process::setsid()?;
-        rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
         // Then a timeout also finds what a command daemonized. Only bash reaps while it waits at its prompt.
         if adopts_orphans {
-            rustix::process::set_child_subreaper(Some(Pid::INIT))?;
+            // Not every kernel has subreapers.
+            let _ = rustix::process::set_child_subreaper(Some(Pid::INIT));
         }
         for (place, file) in &files {
             // SAFETY: the child has one thread, and whatever it had at `place` would have been closed by exec.

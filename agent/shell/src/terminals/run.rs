@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use sandyard_core::Cause;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::Size;
 use super::transcript::{Position, Transcript};
+use crate::output_tail::OutputTail;
 
 /// How much of a command's output is kept unless the caller asks for all.
 pub const OUTPUT_CHARACTERS: usize = 30_000;
@@ -40,7 +42,7 @@ impl Progress {
 
 /// Why a wait for a command is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Waited {
+pub enum WaitOutcome {
     Ended(Ending),
     TimedOut,
     Silent,
@@ -56,17 +58,27 @@ pub struct Run {
 
 pub(super) struct RunState {
     pub transcript: Transcript,
+    pub tail: OutputTail,
     pub last_change: Instant,
-    /// Set once it is being stopped. What it prints after that is only the noise of its death.
+    /// Set once it is being stopped. What it prints after that is not its own output.
     pub stopping: Option<Ending>,
     pub directory: Option<PathBuf>,
     pub hint: Option<&'static str>,
+    pub cause: Option<Cause>,
 }
 
 impl Run {
     pub(super) fn new(label: String, characters: Option<usize>, size: Size, unwanted_first_line: String) -> Self {
         let transcript = Transcript::new(characters, size, Some(unwanted_first_line));
-        let state = RunState { transcript, last_change: Instant::now(), stopping: None, directory: None, hint: None };
+        let state = RunState {
+            transcript,
+            tail: OutputTail::default(),
+            last_change: Instant::now(),
+            stopping: None,
+            directory: None,
+            hint: None,
+            cause: None,
+        };
         Self { label, progress: watch::Sender::new(Progress::Queued), state: Mutex::new(state), printed: Notify::new() }
     }
 
@@ -84,9 +96,14 @@ impl Run {
         self.state.lock().directory.clone()
     }
 
-    /// What happened to the shell, if the caller should know.
+    /// What happened to the shell, or how to get the permission that it was denied.
     pub fn hint(&self) -> Option<&'static str> {
         self.state.lock().hint
+    }
+
+    /// Once it has ended: why a guard, or the sandbox's stop, ended one of its processes.
+    pub fn cause(&self) -> Option<String> {
+        self.state.lock().cause.as_ref().map(Cause::report)
     }
 
     pub async fn reached(&self, wanted: impl Fn(Progress) -> bool) -> Progress {
@@ -98,13 +115,13 @@ impl Run {
         self.reached(|now| now.ending().is_some()).await.ending().unwrap_or(Ending::Terminated)
     }
 
-    /// Waits for its end, for `patience`, or until it has been silent for `silence`.
-    pub async fn wait(&self, patience: Option<Duration>, silence: Option<Duration>) -> Waited {
+    /// Waits for its end, for `wait_duration`, or until it has been silent for `silence`.
+    pub async fn wait(&self, timeout: Option<Duration>, silence: Option<Duration>) -> WaitOutcome {
         tokio::select! {
             biased;
-            ending = self.ended() => Waited::Ended(ending),
-            Some(()) = async { tokio::time::sleep(patience?).await; Some(()) } => Waited::TimedOut,
-            Some(()) = async { self.silent_for(silence?).await; Some(()) } => Waited::Silent,
+            ending = self.ended() => WaitOutcome::Ended(ending),
+            Some(()) = async { tokio::time::sleep(timeout?).await; Some(()) } => WaitOutcome::TimedOut,
+            Some(()) = async { self.silent_for(silence?).await; Some(()) } => WaitOutcome::Silent,
         }
     }
 
@@ -135,6 +152,7 @@ impl Run {
     pub(super) fn record(&self, bytes: &[u8]) -> Vec<u8> {
         let mut state = self.state.lock();
         state.last_change = Instant::now();
+        state.tail.push(bytes);
         let answers = if state.stopping.is_none() { state.transcript.push(bytes) } else { Vec::new() };
         self.printed.notify_waiters();
         answers

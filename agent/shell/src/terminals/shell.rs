@@ -1,13 +1,14 @@
-//! One life of a terminal's shell: what it is doing, as its marks tell, and what is typed into it.
+//! One shell process of a terminal: its state, as its marks report it, and what is typed into it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use sandyard_core::Busy;
+use sandyard_core::ActivityGuard;
+use sandyard_core::process::{self, Moment, Signal};
 use tokio::sync::Notify;
 
-use super::jobs::Moment;
-use super::pty::Pty;
+use super::jobs;
+use super::pty::{self, Pty};
 use super::transcript::Transcript;
 use super::{Run, Size};
 use crate::Error;
@@ -31,7 +32,7 @@ pub enum Phase {
 pub struct Job {
     pub run: Arc<Run>,
     pub began: Moment,
-    pub _busy: Busy,
+    pub _busy: ActivityGuard,
 }
 
 pub struct LiveShell {
@@ -54,7 +55,7 @@ pub struct LiveShell {
 impl LiveShell {
     pub fn new(pty: Pty) -> Self {
         Self {
-            pid: pty.leader,
+            pid: pty.leader.pid(),
             pty,
             phase: Phase::Booting,
             is_prompt_due: false,
@@ -80,6 +81,24 @@ impl LiveShell {
         }
     }
 
+    /// The process group that the keyboard reaches. gVisor does not report it, and there it is a guess.
+    pub fn foreground(&self) -> Option<u32> {
+        self.pty.master.foreground().or_else(|| jobs::newest_group(self.pty.leader.pid(), self.pid, self.job()?.began))
+    }
+
+    /// Makes the shell abandon its command. SIGURG does that even if the program in front survives its SIGINT.
+    pub fn interrupt(&self) {
+        let front = self.foreground().unwrap_or(self.pid);
+        if pty::group_of(self.pid) == Some(front) {
+            // A SIGINT that reached busybox's next prompt would leave the terminal without echo.
+            process::signal_group(front, Signal::INT);
+            process::signal(self.pid, Signal::URG);
+        } else {
+            process::signal(self.pid, Signal::URG);
+            process::signal_group(front, Signal::INT);
+        }
+    }
+
     pub fn takes_commands(&self) -> bool {
         matches!(self.phase, Phase::Idle) && self.pty.is_held_by(self.pid)
     }
@@ -91,8 +110,9 @@ impl LiveShell {
     pub fn start(&mut self, job: Job, script: &str) -> std::io::Result<()> {
         let line = self.pty.stage(script)?;
         self.unsent.clear();
-        self.typed.clear();
-        if std::mem::take(&mut self.has_had_input) {
+        let had_typed_line = !std::mem::take(&mut self.typed).is_empty();
+        // Only a line editor holds input that staging has not dropped. gVisor would pass these keys on to any shell.
+        if std::mem::take(&mut self.has_had_input) && (self.pty.is_raw() || had_typed_line) {
             self.unsent.extend(ERASE_LINE);
         }
         self.send(line.as_bytes());

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sandyard_core::Busy;
+use sandyard_core::{ActivityGuard, Context};
 
 use super::console::{Console, Record};
-use super::jobs::{self, Moment};
+use super::jobs;
 use super::marks::{Kind, Mark, Piece};
 use super::run::{Ending, Progress, Run};
 use super::shell::{Job, LiveShell, Phase};
@@ -22,10 +22,13 @@ const PROFILE_SKIPPED: &str = "The shell was started without ~/.bashrc, which en
 pub struct Queued {
     pub run: Arc<Run>,
     pub script: String,
-    pub busy: Busy,
+    pub busy: ActivityGuard,
 }
 
 pub struct State {
+    pub context: Context,
+    /// Whom its shells run as.
+    pub uid: u32,
     /// `None` after the shell has ended, until something needs a new one.
     pub shell: Option<LiveShell>,
     pub is_closed: bool,
@@ -58,7 +61,8 @@ impl State {
             && let Some(Queued { run, script, busy }) = self.queue.pop_front()
         {
             run.state.lock().hint = (!self.reads_profile).then_some(PROFILE_SKIPPED);
-            match shell.start(Job { run: run.clone(), began: Moment::now(), _busy: busy }, &script) {
+            let job = Job { run: run.clone(), began: shell.pty.leader.job().begin(), _busy: busy };
+            match shell.start(job, &script) {
                 Ok(()) => run.advance(Progress::Starting),
                 Err(error) => {
                     tracing::warn!(%error, "cannot give a command to a terminal");
@@ -145,9 +149,14 @@ impl State {
     fn end_job(&mut self, ending: Ending) {
         let Some(shell) = &mut self.shell else { return };
         let Some(job) = shell.take_job() else { return };
+        job.run.state.lock().cause = shell.pty.leader.job().cause();
+        if let Ending::Exited(exit_code) = ending {
+            let mut run = job.run.state.lock();
+            run.hint = run.hint.or(run.tail.conclude(&self.context, self.uid, exit_code));
+        }
         let stopping = job.run.state.lock().stopping;
         if stopping.is_some() {
-            jobs::kill_since(shell.pty.leader, shell.pid, job.began);
+            jobs::kill_since(shell.pty.leader.pid(), shell.pid, job.began);
         }
         self.conclude(&job.run, stopping.unwrap_or(ending));
     }

@@ -14,9 +14,9 @@ use tokio::time::timeout;
 
 use super::console::{Console, Record};
 use super::driver::Driver;
-use super::jobs::{self, Moment};
-use super::kept::KeptOutput;
-use super::pty::{self, Launch, Launched, Pty};
+use super::jobs;
+use super::output_budget::OutputBudget;
+use super::pty::{self, Launch, Pty, SpawnedShell};
 use super::run::{Ending, OUTPUT_CHARACTERS, Progress, Run};
 use super::shell::{Job, LiveShell, Phase};
 use super::state::{Queued, State};
@@ -27,7 +27,7 @@ use crate::{Error, launch};
 const DEFAULT_SILENCE: Duration = Duration::from_secs(120);
 const MAX_QUEUED: usize = 256;
 /// How long a shell at its prompt may take to begin a command before it is replaced.
-const START_LIMIT: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long opening a terminal waits for its first prompt.
 const PROMPT_WAIT: Duration = Duration::from_secs(5);
 /// A command that is being stopped is interrupted, then killed this often and this many times. Then its shell is.
@@ -42,13 +42,13 @@ pub struct Terminal {
     /// Told of all output and of every change of state.
     pub(super) changed: Notify,
     context: Context,
-    kept: KeptOutput,
+    kept: OutputBudget,
 }
 
 #[derive(Default)]
 pub struct Request<'a> {
     pub command: &'a str,
-    /// Where the shell moves first, for good.
+    /// Where the shell moves first, and stays.
     pub directory: Option<PathBuf>,
     /// Counted from the command's start, not from its time in the queue.
     pub hard_timeout: Option<Duration>,
@@ -69,6 +69,8 @@ impl Terminal {
     pub(super) fn open(all: &Terminals, id: String, user: User, options: Options) -> Result<Arc<Self>, Error> {
         let (context, kept) = (&all.context, all.kept.clone());
         let state = State {
+            context: context.clone(),
+            uid: user.uid,
             shell: None,
             is_closed: false,
             reads_profile: true,
@@ -104,7 +106,7 @@ impl Terminal {
         let state = self.state.lock();
         // A running command may have moved since the shell last told its directory.
         let running = state.shell.as_ref().filter(|shell| shell.job().is_some());
-        let moved = running.and_then(|shell| std::fs::read_link(format!("/proc/{}/cwd", shell.pid)).ok());
+        let moved = running.and_then(|shell| jobs::directory_of(shell.pid));
         let directory = moved.unwrap_or_else(|| state.directory.clone());
         let last_used_at = Timestamp::now() - state.last_used.elapsed();
         Snapshot { directory, last_used_at, current: state.current().cloned(), last: state.last.clone() }
@@ -170,7 +172,8 @@ impl Terminal {
             // Its first line of output is the echo of what was typed.
             let run = Arc::new(Run::new(line, Some(OUTPUT_CHARACTERS), size, String::new()));
             run.advance(Progress::Running);
-            shell.phase = Phase::Running(Job { run, began: Moment::now(), _busy: self.context.busy() });
+            shell.phase =
+                Phase::Running(Job { run, began: shell.pty.leader.job().begin(), _busy: self.context.busy() });
         }
         Ok(())
     }
@@ -180,36 +183,33 @@ impl Terminal {
         run.state.lock().stopping.get_or_insert(reason);
         for round in 0..=STOP_ROUNDS {
             self.while_running(run, |shell, job| match round {
-                0 => {
-                    process::signal(shell.pid, Signal::URG);
-                    process::signal_group(shell.pty.foreground().unwrap_or(shell.pid), Signal::INT);
-                }
-                STOP_ROUNDS => _ = process::signal(shell.pty.leader, Signal::KILL),
+                0 => shell.interrupt(),
+                STOP_ROUNDS => _ = shell.pty.leader.signal(Signal::KILL),
                 _ => {
                     process::signal(shell.pid, Signal::INT);
-                    jobs::kill_since(shell.pty.leader, shell.pid, job.began);
+                    jobs::kill_since(shell.pty.leader.pid(), shell.pid, job.began);
                 }
             });
             if let Ok(ending) = timeout(STOP_ROUND, run.ended()).await {
                 return Some(ending);
             }
         }
-        timeout(START_LIMIT, run.ended()).await.ok()
+        timeout(START_TIMEOUT, run.ended()).await.ok()
     }
 
-    /// Lets it make room for another once it is idle.
-    pub fn give_up(&self) {
+    /// Lets it be evicted once it is idle.
+    pub fn mark_disposable(&self) {
         self.state.lock().retention = Retention::Disposable;
     }
 
     /// Ends the shell and what runs in front of it, and hangs up on its jobs.
     pub(super) fn hang_up(&self) {
-        self.shut(|pty| jobs::hang_up(pty.leader, pty.foreground()));
+        self.close_with(|shell| jobs::hang_up(shell.pty.leader.pid(), shell.foreground()));
     }
 
     /// Ends the shell alone. Nobody asked for this, so its background jobs run on.
     pub(super) fn release(&self) {
-        self.shut(|pty| _ = process::signal(pty.leader, Signal::KILL));
+        self.close_with(|shell| _ = shell.pty.leader.signal(Signal::KILL));
     }
 
     /// `None` while it is in use or must be kept.
@@ -225,7 +225,7 @@ impl Terminal {
         state.retention = state.retention.max(Retention::Unnamed);
     }
 
-    pub(super) async fn gone(&self) {
+    pub(super) async fn wait_closed(&self) {
         self.until(|state| state.is_closed && state.shell.is_none()).await;
     }
 
@@ -236,15 +236,15 @@ impl Terminal {
         if state.shell.is_some() {
             return Ok(());
         }
-        if !state.directory.is_dir() {
+        if !launch::is_directory(&state.directory) {
             state.directory = launch::default_directory(&self.context, &self.user);
         }
         let State { directory, size, reads_profile, .. } = &*state;
         let launch = Launch { user: &self.user, directory, size: *size, reads_profile: *reads_profile };
-        let Launched { pty, child, scanner } = Pty::launch(&self.context, &launch)?;
+        let SpawnedShell { pty, follower, scanner } = Pty::launch(&self.context, &launch)?;
         let shell = state.shell.insert(LiveShell::new(pty));
-        let (master, wake) = (shell.pty.master.clone(), shell.wake_driver.clone());
-        tokio::spawn(Driver { terminal: self.clone(), master, scanner, wake }.run(child));
+        let (master, leader, wake) = (shell.pty.master.clone(), shell.pty.leader.clone(), shell.wake_driver.clone());
+        tokio::spawn(Driver { terminal: self.clone(), master, leader, follower, scanner, wake }.run());
         Ok(())
     }
 
@@ -266,11 +266,11 @@ impl Terminal {
 
     async fn supervise(self: Arc<Self>, run: Arc<Run>, hard_timeout: Option<Duration>, keeps_all_output: bool) {
         run.reached(|now| now != Progress::Queued).await;
-        if timeout(START_LIMIT, run.reached(|now| now != Progress::Starting)).await.is_err() {
-            self.while_running(&run, |shell, _| jobs::hang_up(shell.pty.leader, shell.pty.foreground()));
+        if timeout(START_TIMEOUT, run.reached(|now| now != Progress::Starting)).await.is_err() {
+            self.while_running(&run, |shell, _| jobs::hang_up(shell.pty.leader.pid(), shell.foreground()));
         }
         let began = Instant::now();
-        if run.wait(hard_timeout, None).await == super::Waited::TimedOut {
+        if run.wait(hard_timeout, None).await == super::WaitOutcome::TimedOut {
             self.stop(&run, Ending::HardTimeout).await;
         }
         if keeps_all_output {
@@ -288,12 +288,12 @@ impl Terminal {
         }
     }
 
-    fn shut(&self, end_shell: impl FnOnce(&Pty)) {
+    fn close_with(&self, end_shell: impl FnOnce(&LiveShell)) {
         let mut state = self.state.lock();
         state.is_closed = true;
         state.abandon_queue();
         if let Some(shell) = &state.shell {
-            end_shell(&shell.pty);
+            end_shell(shell);
         }
         self.changed.notify_waiters();
     }

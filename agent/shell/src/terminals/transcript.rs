@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use sandyard_core::utf8::is_continuation;
 
 use super::Size;
-use crate::text::{Excerpt, WholeCharacters};
+use crate::text::{Excerpt, Utf8Buffer};
 
 pub const TRUNCATED: &str = "\n[... Observation truncated due to length ...]\n";
 /// Up to this length a line can still be redrawn, as a progress bar is.
@@ -43,7 +43,7 @@ pub struct Transcript {
 pub struct Position {
     finished: u64,
     line: Vec<u8>,
-    characters: WholeCharacters,
+    characters: Utf8Buffer,
 }
 
 impl Transcript {

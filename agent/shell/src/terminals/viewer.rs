@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Terminal;
+use super::shell::{LiveShell, Phase};
 use crate::Error;
 use crate::text::Ring;
 
@@ -13,6 +14,8 @@ pub const MAX_HISTORY_BYTES: usize = 10 << 20;
 const MAX_LAG_BYTES: u64 = MIN_HISTORY_BYTES as u64 / 2;
 const FRAME_BYTES: usize = 64 << 10;
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
+/// Undoes what a killed program leaves set: half a sequence, the alternate screen, mouse reports and other modes.
+const RESET_MODES: &[u8] = b"\x18\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[!p";
 
 /// Where a viewer starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,12 +28,16 @@ pub enum Start {
     History,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Attach {
+#[derive(Clone, Debug)]
+pub struct AttachOptions {
     pub start: Start,
     /// Otherwise it is refused while another viewer is attached.
     pub takes_over: bool,
     pub history_bytes: usize,
+    /// The id of a client that counts its input and output, and so can resume after a lost connection.
+    pub client: Option<String>,
+    /// Where the output that this client already has ends.
+    pub resume_at: Option<u64>,
 }
 
 pub(super) struct Feed {
@@ -42,17 +49,39 @@ pub(super) struct Feed {
     is_watched: bool,
     /// Where the output of the viewer's shell ends, and its exit code.
     exit: Option<(u64, i32)>,
+    /// The next output is that of another shell.
+    is_reset_due: bool,
+    /// The latest viewer's [`AttachOptions::client`], and how many bytes it has typed.
+    client: Option<String>,
+    typed: u64,
 }
 
 impl Feed {
     pub fn new() -> Self {
         let mut history = Ring::new(MIN_HISTORY_BYTES);
         history.push(CLEAR_SCREEN);
-        Self { history, delivered: 0, last_prompt: 0, attachments: 0, is_watched: false, exit: None }
+        Self {
+            history,
+            delivered: 0,
+            last_prompt: 0,
+            attachments: 0,
+            is_watched: false,
+            exit: None,
+            is_reset_due: false,
+            client: None,
+            typed: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
+        self.reset_if_due();
         self.history.push(bytes);
+    }
+
+    fn reset_if_due(&mut self) {
+        if std::mem::take(&mut self.is_reset_due) {
+            self.history.push(&[RESET_MODES, CLEAR_SCREEN].concat());
+        }
     }
 
     /// Shows a command from the API as if it had been typed.
@@ -72,6 +101,7 @@ impl Feed {
     pub fn end(&mut self, exit_code: i32) {
         self.note_prompt();
         self.exit.get_or_insert((self.history.end(), exit_code));
+        self.is_reset_due = true;
     }
 
     pub fn is_watched(&self) -> bool {
@@ -83,7 +113,7 @@ impl Feed {
     }
 }
 
-pub enum Shown {
+pub enum ViewerEvent {
     Output(Vec<u8>),
     /// Another viewer has taken over.
     Replaced,
@@ -97,40 +127,73 @@ pub struct Viewer {
     pub is_return: bool,
     /// Whether some of the output that it missed is no longer kept.
     pub has_gap: bool,
-    /// For [`Start::History`].
-    pub history: Vec<u8>,
+    /// For [`Start::History`], unless it resumes with nothing missing.
+    pub history: Option<Vec<u8>>,
+    /// Where its output begins.
+    pub offset: u64,
     number: u64,
 }
 
 impl Terminal {
-    pub fn attach(self: &Arc<Self>, attach: Attach) -> Result<Viewer, Error> {
+    pub fn attach(self: &Arc<Self>, attach: &AttachOptions) -> Result<Viewer, Error> {
         let mut state = self.state.lock();
         if state.feed.is_watched && !attach.takes_over {
             return Err(Error::Attached);
         }
-        self.ensure_shell(&mut state)?;
+        if attach.resume_at.is_none() {
+            self.ensure_shell(&mut state)?;
+            let feed = &mut state.feed;
+            feed.reset_if_due();
+            (feed.client, feed.typed, feed.exit) = (attach.client.clone(), 0, None);
+        } else if state.feed.client != attach.client {
+            return Err(Error::Attached);
+        }
         let feed = &mut state.feed;
         let history_bytes = attach.history_bytes.clamp(MIN_HISTORY_BYTES, MAX_HISTORY_BYTES);
         feed.history.grow_to(history_bytes);
         let end = feed.history.end();
-        let (from, history) = match attach.start {
-            Start::Prompt => (feed.last_prompt, Vec::new()),
-            Start::Missed => (feed.delivered, Vec::new()),
-            Start::History => (end, feed.history.read(end.saturating_sub(history_bytes as u64), usize::MAX)),
+        let resume_at = attach.resume_at.filter(|offset| (feed.history.start()..=end).contains(offset));
+        let (from, history) = match (resume_at, attach.start) {
+            (Some(offset), _) => (offset, None),
+            (None, Start::Prompt) => (feed.last_prompt, None),
+            (None, Start::Missed) => (feed.delivered, None),
+            (None, Start::History) => {
+                (end, Some(feed.history.read(end.saturating_sub(history_bytes as u64), usize::MAX)))
+            }
         };
         feed.delivered = from.max(feed.history.start());
         feed.attachments += 1;
-        (feed.is_watched, feed.exit) = (true, None);
-        let (number, has_gap) = (feed.attachments, from < feed.delivered);
+        feed.is_watched = true;
+        let (number, offset) = (feed.attachments, feed.delivered);
         state.shell.iter().for_each(|shell| shell.wake_driver.notify_one());
         self.changed.notify_waiters();
-        Ok(Viewer { terminal: self.clone(), is_return: number > 1, has_gap, history, number })
+        Ok(Viewer { terminal: self.clone(), is_return: number > 1, has_gap: from < offset, history, offset, number })
     }
 }
 
 impl Viewer {
-    /// Loses nothing if it is cancelled.
-    pub async fn next(&self) -> Shown {
+    /// Counts input that is about to be typed. False if it must be dropped, since the shell that it was meant for has
+    /// ended, or since a newer socket will send it again.
+    pub fn count_input(&self, bytes: usize) -> bool {
+        let feed = &mut self.terminal.state.lock().feed;
+        let is_wanted = feed.attachments == self.number && feed.exit.is_none();
+        feed.typed += if is_wanted { bytes as u64 } else { 0 };
+        is_wanted
+    }
+
+    /// How many bytes its client has typed, over all of its sockets.
+    pub fn typed(&self) -> u64 {
+        self.terminal.state.lock().feed.typed
+    }
+
+    /// Whether a command or a program has the terminal, and not the shell's prompt.
+    pub fn is_running(&self) -> bool {
+        let is_held = |shell: &LiveShell| !matches!(shell.phase, Phase::Booting) && !shell.takes_commands();
+        self.terminal.state.lock().shell.as_ref().is_some_and(is_held)
+    }
+
+    /// Cancel safe.
+    pub async fn next(&self) -> ViewerEvent {
         loop {
             let changed = self.terminal.changed.notified();
             if let Some(shown) = self.take() {
@@ -140,20 +203,20 @@ impl Viewer {
         }
     }
 
-    fn take(&self) -> Option<Shown> {
+    fn take(&self) -> Option<ViewerEvent> {
         let mut state = self.terminal.state.lock();
         let feed = &mut state.feed;
         if feed.attachments != self.number {
-            return Some(Shown::Replaced);
+            return Some(ViewerEvent::Replaced);
         }
         if let Some((_, exit_code)) = feed.exit.filter(|(end, _)| feed.delivered >= *end) {
-            return Some(Shown::Exit(exit_code));
+            return Some(ViewerEvent::Exit(exit_code));
         }
         let was_behind = feed.is_behind();
         let bytes = feed.history.read(feed.delivered, FRAME_BYTES);
         feed.delivered = feed.delivered.max(feed.history.start()) + bytes.len() as u64;
         state.shell.iter().filter(|_| was_behind).for_each(|shell| shell.wake_driver.notify_one());
-        (!bytes.is_empty()).then_some(Shown::Output(bytes))
+        (!bytes.is_empty()).then_some(ViewerEvent::Output(bytes))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The start and the end of an output of any length.
 
-use sandyard_core::utf8::{WholeCharacters, decode, is_continuation};
+use sandyard_core::utf8::{Utf8Buffer, decode, is_continuation};
 
 use super::Ring;
 
@@ -57,7 +57,7 @@ impl Excerpt {
             let fits = whole.len() <= self.characters || whole.chars().count() <= self.characters;
             return if fits { whole } else { self.join(&whole, &whole) };
         }
-        let head = WholeCharacters::default().push(&self.head);
+        let head = Utf8Buffer::default().push(&self.head);
         let split = tail.iter().take(LONGEST_CHARACTER - 1).take_while(|byte| is_continuation(**byte)).count();
         self.join(&String::from_utf8_lossy(&head), &String::from_utf8_lossy(&tail[split..]))
     }

@@ -6,7 +6,7 @@ use sandyard_shell::commands::log::{Log, MAX_LOG_BYTES, View};
 use sandyard_shell::terminals::Size;
 use sandyard_shell::terminals::marks::{self, Kind, Mark, Piece, Scanner};
 use sandyard_shell::terminals::transcript::{Position, Transcript};
-use sandyard_shell::text::{Excerpt, Ring, WholeCharacters};
+use sandyard_shell::text::{Excerpt, Ring, Utf8Buffer};
 
 /// Lengths of the pieces, used in a cycle.
 fn lengths() -> impl Strategy<Value = Vec<usize>> {
@@ -32,7 +32,7 @@ proptest! {
     #[test]
     fn pieces_decode_as_the_whole_does(text in ".{0,20}", junk: Vec<u8>, lengths in lengths()) {
         let bytes = [text.as_bytes(), &junk, text.as_bytes()].concat();
-        let mut characters = WholeCharacters::default();
+        let mut characters = Utf8Buffer::default();
         let decode = |piece| String::from_utf8_lossy(&characters.push(piece)).into_owned();
         let mut decoded: String = split(&bytes, &lengths).map(decode).collect();
         decoded += &String::from_utf8_lossy(&characters.finish());

@@ -17,7 +17,7 @@ use sandyard_core::{ApiError, ApiResult, Registry, Reply};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Seconds, exit_hint, limit, patience};
+use super::{Seconds, exit_hint, limit, wait_duration};
 use crate::commands::{self, Capture, Command, Commands, Offsets, Outcome, Session, Spec, Started, Variables};
 use crate::text::decode;
 
@@ -125,7 +125,7 @@ impl Run {
             let offsets = version.first_offsets(&started);
             commands::Report { outcome: None, stdout: String::new(), stderr: String::new(), offsets }
         } else {
-            started.report(patience(self.timeout), version.offsets()).await
+            started.report(wait_duration(self.timeout), version.offsets()).await
         };
         let (status, exit_code) = version.status(report.outcome);
         let shown = |text: String| Some(text).filter(|text| version == Version::V2 || !text.is_empty());
@@ -141,7 +141,7 @@ impl Run {
             offset: report.offsets[0],
             stderr_offset: report.offsets[1],
         });
-        reply.hint = exit_hint(exit_code);
+        reply.hint = started.command.cause().or_else(|| exit_hint(exit_code));
         Ok(reply.message("Command executed").into_response())
     }
 }
@@ -172,7 +172,7 @@ struct CommandInfo {
 }
 
 fn read_wait(wait: bool, wait_timeout: Option<Seconds>) -> Duration {
-    if wait { patience(wait_timeout).unwrap_or(DEFAULT_READ_WAIT) } else { Duration::ZERO }
+    if wait { wait_duration(wait_timeout).unwrap_or(DEFAULT_READ_WAIT) } else { Duration::ZERO }
 }
 
 async fn read(
@@ -183,7 +183,8 @@ async fn read(
     wait: Duration,
 ) -> ApiResult<CommandOutput> {
     let commands::Reading { stdout, stderr, command } = session.read(command, version.offsets(), from, wait).await;
-    Ok(Reply::ok(CommandOutput {
+    let cause = command.as_ref().and_then(|(command, _)| command.cause());
+    let mut reply = Reply::ok(CommandOutput {
         session_id: session.id.clone(),
         offset: stdout.end,
         stderr_offset: stderr.end,
@@ -197,7 +198,9 @@ async fn read(
             let (status, exit_code) = version.status(outcome);
             CommandInfo { command_id: command.id.to_string(), command: command.label.clone(), status, exit_code }
         }),
-    }))
+    });
+    reply.hint = cause;
+    Ok(reply)
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use axum::extract::State;
 use axum::extract::ws::{Message, WebSocket};
-use axum::extract::{State, WebSocketUpgrade};
 use axum::response::Response;
 use sandyard_core::process::Signal;
-use sandyard_core::{ApiError, Query};
+use sandyard_core::{ApiError, Query, Upgrade};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::exit_code;
 use crate::Error;
 use crate::commands::{Capture, Commands, Printed, Session, SessionOptions, Spec, Started, Stream};
-use crate::text::WholeCharacters;
+use crate::text::Utf8Buffer;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CommandSocketQuery {
@@ -32,7 +32,7 @@ enum Request {
 pub async fn connect(
     State(commands): State<Commands>,
     Query(query): Query<CommandSocketQuery>,
-    upgrade: WebSocketUpgrade,
+    Upgrade(upgrade): Upgrade,
 ) -> Result<Response, ApiError> {
     let session = commands.open(SessionOptions { id: query.session_id, ..Default::default() })?;
     Ok(upgrade.on_upgrade(|socket| Peer { commands, session, running: None, text: Default::default() }.serve(socket)))
@@ -42,7 +42,7 @@ struct Peer {
     commands: Commands,
     session: Arc<Session>,
     running: Option<Started>,
-    text: [WholeCharacters; 2],
+    text: [Utf8Buffer; 2],
 }
 
 impl Peer {
@@ -58,7 +58,7 @@ impl Peer {
                 Some(printed) = async { Some(self.running.as_mut()?.next().await) } => self.relay(printed),
                 received = socket.recv() => match received {
                     Some(Ok(Message::Text(text))) => {
-                        self.obey(&text).await.err().map(|error| json!({"type": "error", "data": error.to_string()}))
+                        self.handle_message(&text).await.err().map(|error| crate::api::error_frame(&error))
                     }
                     Some(Ok(_)) => None,
                     _ => break,
@@ -71,17 +71,25 @@ impl Peer {
     }
 
     fn relay(&mut self, printed: Option<Printed>) -> Option<Value> {
-        let Some(Printed { stream, bytes }) = printed else {
-            let command = self.running.take()?.command;
-            self.text = Default::default();
-            let data = json!({"command_id": command.id, "exit_code": command.outcome().map(exit_code)});
-            return Some(json!({"type": "command_done", "data": data}));
-        };
-        let kind = if stream == Stream::Stdout { "output" } else { "stderr" };
-        Some(json!({"type": kind, "data": String::from_utf8_lossy(&self.text[stream as usize].push(&bytes))}))
+        if let Some(Printed { stream, bytes }) = printed {
+            return Some(output_frame(stream, &self.text[stream as usize].push(&bytes)));
+        }
+        // The end is seen again after each of these frames.
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let unfinished = self.text[stream as usize].finish();
+            if !unfinished.is_empty() {
+                return Some(output_frame(stream, &unfinished));
+            }
+        }
+        let command = self.running.take()?.command;
+        let mut data = json!({"command_id": command.id, "exit_code": command.outcome().map(exit_code)});
+        if let Some(cause) = command.cause() {
+            data["hint"] = cause.into();
+        }
+        Some(json!({"type": "command_done", "data": data}))
     }
 
-    async fn obey(&mut self, frame: &str) -> Result<(), Error> {
+    async fn handle_message(&mut self, frame: &str) -> Result<(), Error> {
         match (serde_json::from_str(frame).map_err(Error::invalid)?, &self.running) {
             (Request::Exec(_), Some(_)) => Err(Error::Busy),
             (Request::Exec(command), None) => {
@@ -93,4 +101,9 @@ impl Peer {
             (Request::Input(_), None) => Err(Error::NotRunning),
         }
     }
+}
+
+fn output_frame(stream: Stream, bytes: &[u8]) -> Value {
+    let kind = if stream == Stream::Stdout { "output" } else { "stderr" };
+    json!({"type": kind, "data": String::from_utf8_lossy(bytes)})
 }

@@ -23,10 +23,24 @@ struct Line {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Event {
-    Started { session_id: String, command_id: String },
-    Output { stream: Stream, data: String, offset: u64 },
+    Started {
+        session_id: String,
+        command_id: String,
+    },
+    Output {
+        stream: Stream,
+        data: String,
+        offset: u64,
+    },
     Ping,
-    Exit { status: CommandStatus, exit_code: Option<i32>, stdout_offset: u64, stderr_offset: u64 },
+    Exit {
+        status: CommandStatus,
+        exit_code: Option<i32>,
+        stdout_offset: u64,
+        stderr_offset: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hint: Option<String>,
+    },
 }
 
 struct Follower {
@@ -62,7 +76,8 @@ impl Follower {
             }
             Ok(None) => {
                 let (status, exit_code) = self.version.status(self.started.command.outcome());
-                Event::Exit { status, exit_code, stdout_offset: self.offsets[0], stderr_offset: self.offsets[1] }
+                let [stdout_offset, stderr_offset] = self.offsets;
+                Event::Exit { status, exit_code, stdout_offset, stderr_offset, hint: self.started.command.cause() }
             }
         }
     }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use sandyard_core::stream::NDJSON;
-use sandyard_core::{Api, ApiError, ApiResult, Json, Path, Reply};
+use sandyard_core::{Api, ApiError, ApiResult, ErrorCode, Json, Path, Reply};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -136,8 +136,9 @@ async fn create(
     let context = commands.context();
     let directory = launch::directory(context, request.exec_dir.as_deref())?;
     let prelude = request.snapshot_path.filter(|path| !path.is_empty()).map(|path| context.absolute(&path));
-    if let Some(missing) = prelude.as_ref().filter(|path| !path.is_file()) {
-        return Err(ApiError::bad_request(format!("snapshot_path is not a file: {}", missing.display())));
+    if let Some(missing) = prelude.as_ref().filter(|path| !launch::is_file(path)) {
+        return Err(ApiError::bad_request(format!("snapshot_path is not a file: {}", missing.display()))
+            .code(ErrorCode::FileNotFound));
     }
     let options = SessionOptions { id: request.session_id, directory, user: request.user, prelude, env: [].into() };
     Ok(Reply::ok(commands.open(options)?.info().into()))

@@ -11,21 +11,21 @@ use serde_json::{Value, json};
 
 use super::TerminalStatus;
 use crate::terminals::transcript::Position;
-use crate::terminals::{Run, Waited};
+use crate::terminals::{Run, WaitOutcome};
 
 struct Follower {
     session_id: String,
     run: Arc<Run>,
     position: Position,
     /// Completes when the caller has waited as long as it wanted to.
-    wait: futures::future::Shared<BoxFuture<'static, Waited>>,
+    wait: futures::future::Shared<BoxFuture<'static, WaitOutcome>>,
 }
 
 /// Streams what `run` has printed and prints, until it ends or one of the waits does.
 pub fn answer(
     session_id: &str,
     run: Option<Arc<Run>>,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
     silence: Option<Duration>,
 ) -> Response {
     let opening = stream::iter([Event::default().comment("connected")]);
@@ -33,7 +33,7 @@ pub fn answer(
         return sse(opening.chain(stream::iter([json_event(&end(session_id, TerminalStatus::of_run(None)))])));
     };
     let waited = run.clone();
-    let wait = async move { waited.wait(patience, silence).await }.boxed().shared();
+    let wait = async move { waited.wait(timeout, silence).await }.boxed().shared();
     let follower = Follower { session_id: session_id.to_owned(), run, position: Position::default(), wait };
     sse(opening.chain(stream::unfold(Some(follower), |follower| async {
         let mut follower = follower?;
@@ -45,8 +45,8 @@ pub fn answer(
 }
 
 impl Follower {
-    async fn next(&mut self) -> Result<String, Waited> {
-        let given_up = self.wait.clone().map(|waited| Some(waited).filter(|it| !matches!(it, Waited::Ended(_))));
+    async fn next(&mut self) -> Result<String, WaitOutcome> {
+        let given_up = self.wait.clone().map(|waited| Some(waited).filter(|it| !matches!(it, WaitOutcome::Ended(_))));
         let output = tokio::select! {
             biased;
             Some(waited) = given_up => return Err(waited),

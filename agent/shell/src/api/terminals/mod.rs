@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{Seconds, exit_hint, limit};
-use crate::terminals::{Ending, Progress, Record, Run, Snapshot, Terminal, Terminals, Waited};
+use crate::terminals::{Ending, Progress, Record, Run, Snapshot, Terminal, Terminals, WaitOutcome};
 use crate::text::without_last_newline;
 
 /// A terminal that was used this recently counts as active.
@@ -36,6 +36,7 @@ pub fn register(registry: &mut Registry, terminals: Terminals) {
     registry.page("/terminal", include_str!("../../../web/index.html"));
     registry.assets::<Assets>("/static/terminal");
     let mut api = registry.api(terminals.clone());
+    api.get("/terminal/sessions", list).unlisted();
     v1::register(&mut api);
     v2::register(&mut api);
     tools::register(registry, terminals);
@@ -53,18 +54,18 @@ enum TerminalStatus {
 }
 
 impl TerminalStatus {
-    fn with_exit_code(waited: Waited) -> (Self, Option<i32>) {
+    fn with_exit_code(waited: WaitOutcome) -> (Self, Option<i32>) {
         match waited {
-            Waited::Ended(Ending::Exited(code)) => (Self::Completed, Some(code)),
-            Waited::Ended(Ending::HardTimeout) => (Self::HardTimeout, None),
-            Waited::Ended(Ending::Terminated) => (Self::Terminated, None),
-            Waited::Ended(Ending::Silent) | Waited::Silent => (Self::NoChangeTimeout, None),
-            Waited::TimedOut => (Self::Running, None),
+            WaitOutcome::Ended(Ending::Exited(code)) => (Self::Completed, Some(code)),
+            WaitOutcome::Ended(Ending::HardTimeout) => (Self::HardTimeout, None),
+            WaitOutcome::Ended(Ending::Terminated) => (Self::Terminated, None),
+            WaitOutcome::Ended(Ending::Silent) | WaitOutcome::Silent => (Self::NoChangeTimeout, None),
+            WaitOutcome::TimedOut => (Self::Running, None),
         }
     }
 
     fn of_run(run: Option<&Arc<Run>>) -> (Self, Option<i32>) {
-        let waited = |run: &Arc<Run>| run.progress().ending().map_or(Waited::TimedOut, Waited::Ended);
+        let waited = |run: &Arc<Run>| run.progress().ending().map_or(WaitOutcome::TimedOut, WaitOutcome::Ended);
         run.map(waited).map_or((Self::Completed, None), Self::with_exit_code)
     }
 
@@ -127,7 +128,7 @@ struct TerminalResult {
 }
 
 impl TerminalResult {
-    fn reply(terminal: &Terminal, run: &Run, command: String, waited: Waited) -> Reply<Self> {
+    fn reply(terminal: &Terminal, run: &Run, command: String, waited: WaitOutcome) -> Reply<Self> {
         let (status, exit_code) = TerminalStatus::with_exit_code(waited);
         let has_output = status != TerminalStatus::Running;
         let mut reply = Reply::ok(Self {
@@ -139,7 +140,7 @@ impl TerminalResult {
             exit_code,
         });
         let queued = is_behind_another(terminal, run).then_some(STILL_QUEUED);
-        reply.hint = run.hint().or(queued).map(str::to_owned).or_else(|| exit_hint(exit_code));
+        reply.hint = run.cause().or(run.hint().or(queued).map(str::to_owned)).or_else(|| exit_hint(exit_code));
         reply.message("Command executed")
     }
 }
@@ -154,12 +155,12 @@ fn silence(terminal: &Terminal, requested: Option<Seconds>) -> Option<Duration> 
 }
 
 /// The wait of an asynchronous call.
-async fn begun(terminal: &Terminal, run: &Run) -> Waited {
+async fn begun(terminal: &Terminal, run: &Run) -> WaitOutcome {
     if !is_behind_another(terminal, run) {
         let has_begun = |now| !matches!(now, Progress::Queued | Progress::Starting);
         let _ = tokio::time::timeout(BEGIN_WAIT, run.reached(has_begun)).await;
     }
-    Waited::TimedOut
+    WaitOutcome::TimedOut
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -273,7 +274,7 @@ async fn delete(State(terminals): State<Terminals>, Path(id): Path<String>) -> R
     terminals
         .close(&id)
         .await
-        .map_or_else(|error| Reply::failed(error, None), |()| Reply::empty().message("Session closed"))
+        .map_or_else(|error| Reply::failed(error.code(), error, None), |()| Reply::empty().message("Session closed"))
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -6,23 +6,26 @@ use std::time::Duration;
 use axum::extract::ws::{Message, WebSocket};
 use axum::extract::{State, WebSocketUpgrade};
 use axum::response::Response;
-use sandyard_core::{ApiError, Path, Query};
+use sandyard_core::{ApiError, Path, Query, Upgrade};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::Error;
 use crate::terminals::{
-    Attach, MAX_HISTORY_BYTES, Options, Retention, Shown, Size, Start, Terminal, Terminals, Viewer,
+    AttachOptions, MAX_HISTORY_BYTES, Options, Retention, Size, Start, Terminal, Terminals, Viewer, ViewerEvent,
 };
-use crate::text::WholeCharacters;
+use crate::text::Utf8Buffer;
 
-const PING_EVERY: Duration = Duration::from_secs(30);
+const PING_INTERVAL: Duration = Duration::from_secs(30);
 /// A viewer that takes nothing for this long is dropped, since it holds up the shell.
-const SEND_LIMIT: Duration = Duration::from_secs(30);
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a closing socket waits for the client's own close.
 const CLOSE_WAIT: Duration = Duration::from_secs(5);
 const MAX_FRAME_BYTES: usize = 8 << 20;
+/// How far output may run ahead of a `client`'s acknowledgements. Ctrl-C shows its effect only after that is drawn.
+const WINDOW_BYTES: u64 = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +51,10 @@ pub struct SocketQuery {
     /// The terminal's size from the start. It goes with `rows`.
     cols: Option<u32>,
     rows: Option<u32>,
+    /// With `restore` and `binary`: an id of the client's choosing, which turns on flow control and exact resuming.
+    client: Option<String>,
+    /// With `client`: resume where the output that it has received ends.
+    offset: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,27 +64,32 @@ enum Dialect {
     Daemon,
 }
 
-struct Plan {
+struct SocketOptions {
     dialect: Dialect,
-    attach: Attach,
+    attach: AttachOptions,
     is_binary: bool,
     size: Option<Size>,
     announces_id: bool,
 }
 
 impl SocketQuery {
-    fn plan(&self) -> Result<Plan, Error> {
+    fn plan(&self) -> Result<SocketOptions, Error> {
         let start = match (self.durable, self.restore) {
             (false, true) => return Err(Error::invalid("restore needs durable=true")),
             (false, false) => Start::Prompt,
             (true, false) => Start::Missed,
             (true, true) => Start::History,
         };
+        let is_binary = self.protocol == Some(TerminalProtocol::Binary);
+        if (self.client.is_some() && !(self.restore && is_binary)) || (self.offset.is_some() && self.client.is_none()) {
+            return Err(Error::invalid("offset needs client, and client needs restore=true and protocol=binary"));
+        }
+        let (client, resume_at) = (self.client.clone(), self.offset);
         let history_bytes = if self.durable { self.replay_bytes.unwrap_or(MAX_HISTORY_BYTES) } else { 0 };
-        Ok(Plan {
+        Ok(SocketOptions {
             dialect: Dialect::Daemon,
-            attach: Attach { start, takes_over: self.durable, history_bytes },
-            is_binary: self.protocol == Some(TerminalProtocol::Binary),
+            attach: AttachOptions { start, takes_over: self.durable, history_bytes, client, resume_at },
+            is_binary,
             size: super::v2::size(self.cols, self.rows)?,
             announces_id: false,
         })
@@ -95,7 +107,7 @@ pub fn find_or_open(terminals: &Terminals, id: Option<String>) -> Result<Arc<Ter
 pub async fn v1(
     State(terminals): State<Terminals>,
     Query(query): Query<SocketQuery>,
-    upgrade: WebSocketUpgrade,
+    Upgrade(upgrade): Upgrade,
 ) -> Result<Response, ApiError> {
     let mut plan = query.plan()?;
     plan.announces_id = query.session_id.as_ref().is_none_or(String::is_empty);
@@ -110,16 +122,16 @@ pub async fn v2(
     State(terminals): State<Terminals>,
     Path(id): Path<String>,
     Query(query): Query<SocketQuery>,
-    upgrade: WebSocketUpgrade,
+    Upgrade(upgrade): Upgrade,
 ) -> Result<Response, ApiError> {
     let plan = query.plan()?;
     Ok(accept(upgrade, move |socket| serve(socket, terminals.get(&id), plan)))
 }
 
-pub async fn throwaway(
+pub async fn temporary(
     State(terminals): State<Terminals>,
     Query(query): Query<SocketQuery>,
-    upgrade: WebSocketUpgrade,
+    Upgrade(upgrade): Upgrade,
 ) -> Result<Response, ApiError> {
     if query.durable || query.restore {
         return Err(ApiError::bad_request("durable and restore need a session: create one at /v2/pty/sessions"));
@@ -141,11 +153,12 @@ where
     upgrade.max_message_size(MAX_FRAME_BYTES).read_buffer_size(16 << 10).on_upgrade(serve)
 }
 
-async fn serve(socket: WebSocket, terminal: Result<Arc<Terminal>, Error>, plan: Plan) {
-    let attached = terminal.and_then(|terminal| terminal.attach(plan.attach));
-    let mut peer = Peer { socket, plan, characters: WholeCharacters::default() };
+async fn serve(socket: WebSocket, terminal: Result<Arc<Terminal>, Error>, plan: SocketOptions) {
+    let attached = terminal.and_then(|terminal| terminal.attach(&plan.attach));
+    let mut peer = Peer { socket, plan, characters: Utf8Buffer::default(), acknowledged: 0 };
     let _ = match attached {
         Ok(viewer) => peer.relay(viewer).await,
+        Err(Error::Attached) if peer.counts() => peer.send_json(json!({"type": "relay_replaced"})).await,
         Err(error) => peer.refuse(&error).await,
     };
     let closing = async {
@@ -157,36 +170,53 @@ async fn serve(socket: WebSocket, terminal: Result<Arc<Terminal>, Error>, plan: 
 }
 
 /// The client has gone.
-struct Gone;
+struct Disconnected;
 
 struct Peer {
     socket: WebSocket,
-    plan: Plan,
-    characters: WholeCharacters,
+    plan: SocketOptions,
+    characters: Utf8Buffer,
+    /// The offset up to which a client that counts has drawn the output.
+    acknowledged: u64,
 }
 
 impl Peer {
-    async fn relay(&mut self, mut viewer: Viewer) -> Result<(), Gone> {
+    fn counts(&self) -> bool {
+        self.plan.attach.client.is_some()
+    }
+
+    async fn relay(&mut self, mut viewer: Viewer) -> Result<(), Disconnected> {
         self.plan.size.inspect(|size| viewer.terminal.resize(*size));
         viewer.terminal.ready().await;
         self.greet(&mut viewer).await?;
-        let mut pings = tokio::time::interval_at(tokio::time::Instant::now() + PING_EVERY, PING_EVERY);
+        let mut pings = tokio::time::interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
+        let (mut sent, mut was_running, mut last_sent) = (viewer.offset, false, Instant::now());
+        self.acknowledged = sent;
         loop {
+            if self.counts() && viewer.is_running() != was_running {
+                was_running = !was_running;
+                self.send_json(json!({"type": "state", "running": was_running})).await?;
+            }
+            let is_ahead = self.counts() && sent.saturating_sub(self.acknowledged) >= WINDOW_BYTES;
             tokio::select! {
-                shown = viewer.next() => match shown {
-                    Shown::Output(bytes) => self.output("output", bytes).await?,
-                    Shown::Replaced => return self.tell(json!({"type": "relay_replaced"})).await,
-                    Shown::Exit(code) => return self.tell(json!({"type": "exit", "exit_code": code})).await,
+                () = tokio::time::sleep_until(last_sent + SEND_TIMEOUT), if is_ahead => return Err(Disconnected),
+                shown = viewer.next(), if !is_ahead => match shown {
+                    ViewerEvent::Output(bytes) => {
+                        (sent, last_sent) = (sent + bytes.len() as u64, Instant::now());
+                        self.output("output", bytes).await?;
+                    }
+                    ViewerEvent::Replaced => return self.send_json(json!({"type": "relay_replaced"})).await,
+                    ViewerEvent::Exit(code) => return self.send_json(json!({"type": "exit", "exit_code": code})).await,
                 },
                 received = self.socket.recv() => match received {
-                    Some(Ok(Message::Text(text))) => self.obey(&viewer.terminal, &text).await?,
-                    Some(Ok(Message::Binary(bytes))) => self.type_input(&viewer.terminal, &bytes).await?,
+                    Some(Ok(Message::Text(text))) => self.handle_message(&viewer, &text).await?,
+                    Some(Ok(Message::Binary(bytes))) => self.type_input(&viewer, &bytes).await?,
                     Some(Ok(Message::Ping(_) | Message::Pong(_))) => {}
-                    _ => return Err(Gone),
+                    _ => return Err(Disconnected),
                 },
                 _ = pings.tick() => match self.plan.dialect {
                     Dialect::Original => {
-                        self.tell(json!({"type": "ping", "timestamp": jiff::Timestamp::now().as_millisecond()})).await?;
+                        self.send_json(json!({"type": "ping", "timestamp": jiff::Timestamp::now().as_millisecond()})).await?;
                     }
                     Dialect::Daemon => self.send(Message::Ping(Default::default())).await?,
                 },
@@ -194,55 +224,70 @@ impl Peer {
         }
     }
 
-    async fn greet(&mut self, viewer: &mut Viewer) -> Result<(), Gone> {
-        let Plan { dialect, attach, is_binary, announces_id, .. } = self.plan;
+    async fn greet(&mut self, viewer: &mut Viewer) -> Result<(), Disconnected> {
+        let SocketOptions { dialect, is_binary, announces_id, .. } = self.plan;
         let id = viewer.terminal.id.clone();
-        let resumed = attach.takes_over && viewer.is_return;
+        let resumed = self.plan.attach.takes_over && viewer.is_return;
         if announces_id {
-            self.tell(json!({"type": "session_id", "data": id})).await?;
+            self.send_json(json!({"type": "session_id", "data": id})).await?;
         }
         if announces_id || dialect == Dialect::Daemon {
             let transport = if is_binary { "binary" } else { "json" };
-            self.tell(json!({
+            let mut ready = json!({
                 "type": "ready", "data": "Terminal ready", "session_id": id,
                 "transport": transport, "backend": "native", "resumed": resumed,
-            }))
-            .await?;
+            });
+            if self.counts() {
+                ready["offset"] = viewer.offset.into();
+                ready["typed"] = viewer.typed().into();
+                ready["restores"] = viewer.history.is_some().into();
+            }
+            self.send_json(ready).await?;
         }
-        if attach.start == Start::History {
-            self.output("restore_output", std::mem::take(&mut viewer.history)).await?;
-            self.tell(json!({"type": "terminal_restored", "session_id": id, "data": "Terminal restored"})).await?;
+        if let Some(history) = viewer.history.take() {
+            self.output("restore_output", history).await?;
+            self.send_json(json!({"type": "terminal_restored", "session_id": id, "data": "Terminal restored"})).await?;
         } else if resumed {
-            self.tell(json!({"type": if viewer.has_gap { "relay_replay" } else { "relay_resumed" }})).await?;
+            self.send_json(json!({"type": if viewer.has_gap { "relay_replay" } else { "relay_resumed" }})).await?;
         }
         Ok(())
     }
 
     /// Text that is no frame of ours is typed.
-    async fn obey(&mut self, terminal: &Arc<Terminal>, text: &str) -> Result<(), Gone> {
+    async fn handle_message(&mut self, viewer: &Viewer, text: &str) -> Result<(), Disconnected> {
         let frame: Value = serde_json::from_str(text).unwrap_or_default();
         let field = |name: &str| frame.get(name).unwrap_or(&frame["data"][name]);
         match (frame["type"].as_str(), frame["data"].as_str()) {
-            (Some("input"), Some(input)) => self.type_input(terminal, input.as_bytes()).await,
+            (Some("input"), Some(input)) => self.type_input(viewer, input.as_bytes()).await,
             (Some("resize"), _) => {
                 let count = |name, usual| field(name).as_f64().filter(|it| *it >= 1.0).map_or(usual, |it| it as u32);
-                terminal.resize(Size::nearest(count("cols", 80), count("rows", 24)));
+                viewer.terminal.resize(Size::nearest(count("cols", 80), count("rows", 24)));
                 Ok(())
             }
-            (Some("ping"), _) => self.tell(json!({"type": "pong", "timestamp": field("timestamp")})).await,
+            (Some("ack"), _) if self.counts() => {
+                self.acknowledged = self.acknowledged.max(field("offset").as_u64().unwrap_or_default());
+                Ok(())
+            }
+            (Some("ping"), _) if self.counts() => {
+                self.send_json(json!({"type": "pong", "typed": viewer.typed()})).await
+            }
+            (Some("ping"), _) => self.send_json(json!({"type": "pong", "timestamp": field("timestamp")})).await,
             (Some("pong"), _) => Ok(()),
-            _ => self.type_input(terminal, text.as_bytes()).await,
+            _ => self.type_input(viewer, text.as_bytes()).await,
         }
     }
 
-    async fn type_input(&mut self, terminal: &Arc<Terminal>, input: &[u8]) -> Result<(), Gone> {
-        match terminal.type_input(input) {
+    async fn type_input(&mut self, viewer: &Viewer, input: &[u8]) -> Result<(), Disconnected> {
+        if self.counts() && !viewer.count_input(input.len()) {
+            return Ok(());
+        }
+        match viewer.terminal.type_input(input) {
             Ok(()) => Ok(()),
-            Err(error) => self.refuse(&error).await.and(Err(Gone)),
+            Err(error) => self.refuse(&error).await.and(Err(Disconnected)),
         }
     }
 
-    async fn output(&mut self, kind: &str, bytes: Vec<u8>) -> Result<(), Gone> {
+    async fn output(&mut self, kind: &str, bytes: Vec<u8>) -> Result<(), Disconnected> {
         if self.plan.is_binary && kind == "output" {
             return self.send(Message::binary(bytes)).await;
         }
@@ -250,18 +295,21 @@ impl Peer {
         if whole.is_empty() {
             return Ok(());
         }
-        self.tell(json!({"type": kind, "data": String::from_utf8_lossy(&whole)})).await
+        self.send_json(json!({"type": kind, "data": String::from_utf8_lossy(&whole)})).await
     }
 
-    async fn refuse(&mut self, error: &Error) -> Result<(), Gone> {
-        self.tell(json!({"type": "error", "data": error.to_string()})).await
+    async fn refuse(&mut self, error: &Error) -> Result<(), Disconnected> {
+        self.send_json(crate::api::error_frame(error)).await
     }
 
-    async fn tell(&mut self, frame: Value) -> Result<(), Gone> {
+    async fn send_json(&mut self, frame: Value) -> Result<(), Disconnected> {
         self.send(Message::text(frame.to_string())).await
     }
 
-    async fn send(&mut self, message: Message) -> Result<(), Gone> {
-        tokio::time::timeout(SEND_LIMIT, self.socket.send(message)).await.map_err(|_| Gone)?.map_err(|_| Gone)
+    async fn send(&mut self, message: Message) -> Result<(), Disconnected> {
+        tokio::time::timeout(SEND_TIMEOUT, self.socket.send(message))
+            .await
+            .map_err(|_| Disconnected)?
+            .map_err(|_| Disconnected)
     }
 }

@@ -3,34 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sandyard_core::{Group, Registry, ToolOutput, ToolResult};
+use sandyard_core::{Call, ErrorCode, Group, Registry, ToolError, ToolOutput, ToolResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
-use tokio::sync::Mutex;
+use serde_json::{Value, json};
 
 use super::TerminalStatus;
+use crate::Shell;
 use crate::api::{Seconds, exit_hint, limit};
-use crate::terminals::{Ending, Options, Request, Retention, Terminal, Terminals};
+use crate::terminals::{Ending, Options, Progress, Request, Run, SharedShell, Terminal, Terminals};
 use crate::text::without_last_newline;
-use crate::{Error, Shell};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
-const DEFAULT_CELL_LIMIT: Duration = Duration::from_secs(60);
-/// How long a call waits for the command that an earlier call left running, before it takes a new shell.
-const LEFTOVER_WAIT: Duration = Duration::from_secs(2);
+const DEFAULT_CELL_TIMEOUT: Duration = Duration::from_secs(60);
 const STILL_RUNNING: &str = "The command is still running. If it has not ended by the next call, that call gets a new \
                              shell. Raise `timeout` for slow commands, and end servers' commands with `&`.";
-const NEW_SHELL: &str = "An earlier command is still running, so this one ran in a new shell, without its variables.";
-const REOPENED: &str = "The earlier shell had expired or been closed, so this command ran in a new shell, in the same \
-                        directory but without its variables.";
 
 pub fn register(registry: &mut Registry, terminals: Terminals) {
     let context = terminals.context().clone();
-    let shared = || Arc::new(SharedShell { terminals: terminals.clone(), current: Mutex::default() });
+    let shared = || Arc::new(SharedShell::new(terminals.clone()));
     registry
         .api(shared())
-        .tool(
+        .tool_with_call(
             "sandbox_execute_bash",
             Group::Shell,
             "Run a command in a persistent bash terminal: the directory, variables and background jobs carry over to \
@@ -42,7 +36,7 @@ pub fn register(registry: &mut Registry, terminals: Terminals) {
         .available_when(move || Shell::Auto.find(&context).is_ok());
     registry
         .api(shared())
-        .tool(
+        .tool_with_call(
             "execute_bash",
             Group::Code,
             "Run bash code. The directory, variables and functions carry over to the next call. Returns what it \
@@ -50,41 +44,8 @@ pub fn register(registry: &mut Registry, terminals: Terminals) {
              `timeout` says otherwise.",
             execute_cell,
         )
-        .destructive();
-}
-
-struct SharedShell {
-    terminals: Terminals,
-    /// Held for a whole call, so that calls take turns.
-    current: Mutex<Option<Arc<Terminal>>>,
-}
-
-impl SharedShell {
-    /// The current terminal, or a new one in its directory, with a hint, if that has been closed.
-    fn terminal(&self, current: &mut Option<Arc<Terminal>>) -> Result<(Arc<Terminal>, Option<&'static str>), Error> {
-        let Some(earlier) = current else { return Ok((self.replace(current)?, None)) };
-        if let Ok(terminal) = self.terminals.get(&earlier.id) {
-            return Ok((terminal, None));
-        }
-        let directory = earlier.snapshot().directory;
-        if !directory.is_dir() {
-            // The command was written for that directory, and could do harm in another.
-            *current = None;
-            return Err(Error::invalid(format!(
-                "the command did not run: the shell has expired or been closed, and its directory {} is gone. The \
-                 next call gets a new shell in the workspace",
-                directory.display()
-            )));
-        }
-        Ok((self.replace(current)?, Some(REOPENED)))
-    }
-
-    fn replace(&self, current: &mut Option<Arc<Terminal>>) -> Result<Arc<Terminal>, Error> {
-        let directory = current.as_ref().map(|earlier| earlier.snapshot().directory);
-        let terminal =
-            self.terminals.open(Options { retention: Retention::Expiring, directory, ..Default::default() })?;
-        Ok(current.insert(terminal).clone())
-    }
+        .destructive()
+        .answers_early();
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -105,29 +66,22 @@ struct ExecuteArguments {
     truncate: Option<bool>,
 }
 
-async fn execute(shared: Arc<SharedShell>, arguments: ExecuteArguments) -> ToolResult {
-    let terminals = &shared.terminals;
+async fn execute(shared: Arc<SharedShell>, call: Call, arguments: ExecuteArguments) -> ToolResult {
+    let terminals = shared.terminals();
     let directory = super::v1::directory(terminals.context(), arguments.cwd.as_deref(), arguments.preserve_symlinks)?;
-    let mut turn = if arguments.new_session { None } else { Some(shared.current.lock().await) };
-    let mut hint = None;
-    let terminal = match turn.as_deref_mut() {
-        None => terminals.open(Options::default())?,
-        Some(current) => {
-            let (terminal, reopened) = shared.terminal(current)?;
-            hint = reopened;
-            if tokio::time::timeout(LEFTOVER_WAIT, terminal.finished()).await.is_ok() {
-                terminal
-            } else {
-                hint = Some(NEW_SHELL);
-                terminal.give_up();
-                shared.replace(current)?
-            }
-        }
+    let turn = if arguments.new_session { None } else { Some(shared.idle_turn().await?) };
+    let (terminal, hint) = match &turn {
+        Some(turn) => (turn.terminal.clone(), turn.hint),
+        None => (terminals.open(Options::default())?, None),
     };
-    let keeps_all_output = arguments.truncate == Some(false);
-    let run =
-        terminal.submit(Request { command: &arguments.cmd, directory, keeps_all_output, ..Default::default() })?;
-    let waited = run.wait(Some(limit(arguments.timeout).unwrap_or(DEFAULT_WAIT)), None).await;
+    if arguments.truncate == Some(false) {
+        call.set_max_chars(0);
+    }
+    // The server cuts a long result, and saves all of it.
+    let request = Request { command: &arguments.cmd, directory, keeps_all_output: true, ..Default::default() };
+    let run = terminal.submit(request)?;
+    let waiting = run.wait(Some(limit(arguments.timeout).unwrap_or(DEFAULT_WAIT)), None);
+    let waited = unless_cancelled(&call, &terminal, &run, waiting).await?;
     let (status, exit_code) = TerminalStatus::with_exit_code(waited);
     let cwd = run.directory().unwrap_or_else(|| terminal.snapshot().directory);
     let printed = run.output();
@@ -137,7 +91,7 @@ async fn execute(shared: Arc<SharedShell>, arguments: ExecuteArguments) -> ToolR
     if is_running {
         result["session_id"] = terminal.id.as_str().into();
     }
-    let hints = joined([hint, run.hint(), is_running.then_some(STILL_RUNNING)]);
+    let hints = joined([hint, run.cause().as_deref(), run.hint(), is_running.then_some(STILL_RUNNING)]);
     if let Some(hint) = hints.or_else(|| exit_hint(exit_code)) {
         result["hint"] = hint.into();
     }
@@ -152,27 +106,50 @@ struct CellArguments {
     timeout: Option<Seconds>,
 }
 
-async fn execute_cell(shared: Arc<SharedShell>, arguments: CellArguments) -> ToolResult {
-    let (terminal, reopened) = shared.terminal(&mut *shared.current.lock().await)?;
-    let limit = limit(arguments.timeout).unwrap_or(DEFAULT_CELL_LIMIT);
-    let run = terminal.submit(Request { command: &arguments.code, hard_timeout: Some(limit), ..Default::default() })?;
-    let error = match run.ended().await {
+async fn execute_cell(shared: Arc<SharedShell>, call: Call, arguments: CellArguments) -> ToolResult {
+    let (terminal, reopened) = shared.turn().await.map(|turn| (turn.terminal, turn.hint))?;
+    let limit = limit(arguments.timeout).unwrap_or(DEFAULT_CELL_TIMEOUT);
+    let (command, hard_timeout) = (&arguments.code, Some(limit));
+    let run = terminal.submit(Request { command, hard_timeout, keeps_all_output: true, ..Default::default() })?;
+    let running = run.clone();
+    call.report_with(move || ToolOutput::json(&json!({"logs": logs(&running), "exit_code": null})));
+    let error = match unless_cancelled(&call, &terminal, &run, run.ended()).await? {
         Ending::Exited(0) => None,
         Ending::Exited(code) => Some(("ExitStatus", code.to_string())),
         Ending::HardTimeout | Ending::Silent => Some(("TimeoutError", format!("stopped after {limit:?}"))),
         Ending::Terminated => Some(("Terminated", "the shell was closed".to_owned())),
     };
-    let stdout = Vec::from_iter(Some(run.output()).filter(|output| !output.is_empty()));
-    let mut result = json!({"logs": {"stdout": stdout, "stderr": []}, "exit_code": i32::from(error.is_some())});
+    let mut result = json!({"logs": logs(&run), "exit_code": i32::from(error.is_some())});
     if let Some((name, value)) = error {
         result["error"] = json!({"name": name, "value": value, "traceback": ""});
     }
-    if let Some(hint) = joined([reopened, run.hint()]) {
+    if let Some(hint) = joined([reopened, run.cause().as_deref(), run.hint()]) {
         result["hint"] = hint.into();
     }
     Ok(ToolOutput::json(&result))
 }
 
-fn joined(hints: impl IntoIterator<Item = Option<&'static str>>) -> Option<String> {
+fn logs(run: &Run) -> Value {
+    json!({"stdout": Vec::from_iter(Some(run.output()).filter(|output| !output.is_empty())), "stderr": []})
+}
+
+/// Waits for `waiting`, or else stops the command. Its shell keeps its variables.
+async fn unless_cancelled<T>(
+    call: &Call,
+    terminal: &Arc<Terminal>,
+    run: &Arc<Run>,
+    waiting: impl Future<Output = T>,
+) -> Result<T, ToolError> {
+    call.cancellation().run_until_cancelled(waiting).await.ok_or_else(|| {
+        let (terminal, run) = (terminal.clone(), run.clone());
+        tokio::spawn(async move {
+            run.reached(|now| now != Progress::Queued).await;
+            terminal.stop(&run, Ending::Terminated).await
+        });
+        ToolError::new(ErrorCode::Cancelled, "the call was cancelled")
+    })
+}
+
+fn joined<'a>(hints: impl IntoIterator<Item = Option<&'a str>>) -> Option<String> {
     Some(Vec::from_iter(hints.into_iter().flatten()).join(" ")).filter(|text| !text.is_empty())
 }

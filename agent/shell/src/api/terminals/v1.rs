@@ -16,7 +16,7 @@ use super::{
     TerminalCreated, TerminalKilled, TerminalResult, TerminalScreen, TerminalState, TerminalStats, TerminalStatus,
     events,
 };
-use crate::api::{Seconds, limit, patience};
+use crate::api::{Seconds, limit, wait_duration};
 use crate::terminals::{Options, Record, Request, Retention, Terminals};
 use crate::{Error, launch};
 
@@ -110,11 +110,11 @@ async fn exec(
     })?;
     let silence = super::silence(&terminal, request.no_change_timeout);
     if streams {
-        return Ok(events::answer(&terminal.id, Some(run), patience(request.timeout), silence));
+        return Ok(events::answer(&terminal.id, Some(run), wait_duration(request.timeout), silence));
     }
     let waited = match request.async_mode {
         true => super::begun(&terminal, &run).await,
-        false => run.wait(patience(request.timeout), silence).await,
+        false => run.wait(wait_duration(request.timeout), silence).await,
     };
     let mut reply = TerminalResult::reply(&terminal, &run, request.command, waited);
     reply.hint = reply.hint.or(missing.map(|missing| format!("{missing}. The command ran where the shell was.")));
@@ -156,8 +156,9 @@ struct ShellWaitRequest {
 
 async fn wait(State(terminals): State<Terminals>, Json(request): Json<ShellWaitRequest>) -> ApiResult<TerminalState> {
     let terminal = terminals.get(&request.id)?;
-    let cap = patience(request.max_wait_seconds).unwrap_or(DEFAULT_MAX_WAIT);
-    let _ = tokio::time::timeout(patience(request.seconds).unwrap_or(DEFAULT_WAIT).min(cap), terminal.finished()).await;
+    let cap = wait_duration(request.max_wait_seconds).unwrap_or(DEFAULT_MAX_WAIT);
+    let _ = tokio::time::timeout(wait_duration(request.seconds).unwrap_or(DEFAULT_WAIT).min(cap), terminal.finished())
+        .await;
     Ok(TerminalState::of(&terminal))
 }
 
@@ -207,7 +208,7 @@ async fn create(
         directory: directory(terminals.context(), request.exec_dir.as_deref(), request.preserve_symlinks)?,
         size: None,
         user: request.user,
-        silence: patience(request.no_change_timeout),
+        silence: wait_duration(request.no_change_timeout),
         retention: Retention::Unnamed,
     })?;
     TerminalCreated::reply(&terminal).await

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use super::{
     TerminalCreated, TerminalInfo, TerminalKilled, TerminalResult, TerminalScreen, TerminalState, TerminalStatus,
 };
-use crate::api::{Seconds, limit, patience};
+use crate::api::{Seconds, limit, wait_duration};
 use crate::commands::Variables;
-use crate::terminals::{Ending, Options, Request, Retention, Size, Terminals, Waited};
+use crate::terminals::{Ending, Options, Request, Retention, Size, Terminals, WaitOutcome};
 use crate::{Error, launch};
 
 pub fn register(api: &mut Api<'_, Terminals>) {
@@ -24,7 +24,7 @@ pub fn register(api: &mut Api<'_, Terminals>) {
     api.post("/v2/pty/sessions/{id}/input", input).summary("Type into a terminal");
     api.post("/v2/pty/sessions/{id}/signal", signal).summary("Kill what a terminal is running, and close it");
     api.get("/v2/pty/sessions/{id}/ws", super::socket::v2).summary("Attach to a terminal");
-    api.get("/v2/pty/ws", super::socket::throwaway).summary("Open a terminal that ends with the socket");
+    api.get("/v2/pty/ws", super::socket::temporary).summary("Open a terminal that ends with the socket");
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -73,7 +73,7 @@ async fn create(
         directory: launch::directory(terminals.context(), request.cwd.as_deref())?,
         size: size(request.cols, request.rows)?,
         user: request.user,
-        silence: patience(request.no_change_timeout),
+        silence: wait_duration(request.no_change_timeout),
         retention: if expires { Retention::Unnamed } else { Retention::Persistent },
     })?;
     TerminalCreated::reply(&terminal).await
@@ -125,13 +125,13 @@ async fn exec(
     let run = terminal.submit(Request { command, hard_timeout, is_exclusive: true, ..Default::default() })?;
     let mut waited = match request.is_async {
         true => super::begun(&terminal, &run).await,
-        false => run.wait(patience(request.timeout), super::silence(&terminal, request.no_change_timeout)).await,
+        false => run.wait(wait_duration(request.timeout), super::silence(&terminal, request.no_change_timeout)).await,
     };
-    if waited == Waited::Silent {
+    if waited == WaitOutcome::Silent {
         let (terminal, run) = (terminal.clone(), run.clone());
         // In a task of its own, so that a caller who hangs up leaves no command half stopped.
         let stopped = tokio::spawn(async move { terminal.stop(&run, Ending::Silent).await }).await;
-        waited = stopped.ok().flatten().map_or(waited, Waited::Ended);
+        waited = stopped.ok().flatten().map_or(waited, WaitOutcome::Ended);
     }
     Ok(TerminalResult::reply(&terminal, &run, request.command, waited))
 }

@@ -24,6 +24,6 @@ bash:*)
 [[ -t 9 || ! -t 0 ]] || command printf "@OPEN_ESCAPED@prompt;%s;%s;%s@CLOSE_ESCAPED@" "$(($1+(_sandyard_busy=0)))" $$ "${PWD-}" >@TERMINAL@
 return "$1"; }; _sandyard_prompt "$_sandyard_last" && :; } 9>&2 2>/dev/null
 '"${PROMPT_COMMAND-}"'
-{ [[ ${PS1-} == *@NONCE@* ]] || . @PROMPT@ || :; } 2>/dev/null'
+{ ${_sandyard_next-} || :; [[ ${PS1-} == *@NONCE@* ]] || . @PROMPT@ || :; } 2>/dev/null'
     ;;
 esac

@@ -8,6 +8,8 @@
         # SIGURG abandons the command, even if the program in the foreground survives its SIGINT.
         trap 'case $_sandyard_busy in 1) trap - INT; kill -INT $$ ;; esac' URG
         _sandyard_busy=1
+        # A shell that a command started has no such function.
+        ${_sandyard_first-} || :
         # Under `set -e`, a last line such as `false && x` must not end the shell by failing the dot command.
         # `set -v` would print the trap.
         case ${BASH_VERSION:+bash}$- in
@@ -25,6 +27,7 @@
     {
         _sandyard_status=$? _sandyard_busy=0
         case ${BASH_VERSION-} in ?*) trap - RETURN ;; esac
+        ${_sandyard_next-} || :
         case ${_sandyard_flags-} in *e*) set -e ;; esac
         case $- in *x*) set +x && _sandyard_flags=x ;; esac
         # shellcheck source=/dev/null

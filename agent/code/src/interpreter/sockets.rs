@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use jupyter_protocol::{ConnectionInfo, JupyterMessage, JupyterMessageContent, Transport};
 use jupyter_zmq_client as client;
+use sandyard_core::privileges;
 use serde::Deserialize;
 use tokio::net::{TcpStream, UnixStream};
 use uuid::Uuid;
@@ -17,16 +18,16 @@ use zeromq::SocketRecv;
 const MAX_SOCKET_PATH_BYTES: usize = 100;
 const BIND_POLL: Duration = Duration::from_millis(5);
 
-/// Chooses a kernel's addresses and writes them to `file`. Not every ZeroMQ library has Unix sockets.
-pub async fn write_connection_file(file: &Path, unix_sockets: bool) -> io::Result<ConnectionInfo> {
-    let stem = file.with_file_name("kernel").to_string_lossy().into_owned();
+/// Not every ZeroMQ library has Unix sockets. Those go in `directory`.
+pub async fn choose_address(directory: &Path, unix_sockets: bool) -> io::Result<ConnectionInfo> {
+    let stem = directory.join("kernel").to_string_lossy().into_owned();
     let (transport, ip, ports) = if unix_sockets && stem.len() <= MAX_SOCKET_PATH_BYTES {
         (Transport::IPC, stem, vec![1, 2, 3, 4, 5])
     } else {
         let ports = client::peek_ports(Ipv4Addr::LOCALHOST.into(), 5).await.map_err(io::Error::other)?;
         (Transport::TCP, Ipv4Addr::LOCALHOST.to_string(), ports)
     };
-    let address = ConnectionInfo {
+    Ok(ConnectionInfo {
         ip,
         transport,
         shell_port: ports[0],
@@ -37,10 +38,12 @@ pub async fn write_connection_file(file: &Path, unix_sockets: bool) -> io::Resul
         key: Uuid::new_v4().to_string(),
         signature_scheme: "hmac-sha256".to_owned(),
         kernel_name: None,
-    };
+    })
+}
+
+pub fn write_connection_file(file: &Path, address: &ConnectionInfo) -> io::Result<()> {
     let mut file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(file)?;
-    file.write_all(&serde_json::to_vec(&address)?)?;
-    Ok(address)
+    file.write_all(&serde_json::to_vec(address)?)
 }
 
 /// A message whose signature is right. Its content is left as text: kernels differ from the specification in small
@@ -61,7 +64,7 @@ struct Header {
     msg_type: String,
 }
 
-pub struct Wire {
+pub struct KernelSockets {
     address: ConnectionInfo,
     shell: client::ClientShellConnection,
     iopub: client::ClientIoPubConnection,
@@ -70,45 +73,46 @@ pub struct Wire {
 }
 
 #[derive(Clone, Copy)]
-pub enum Lane {
+pub enum SocketKind {
     Shell,
     Stdin,
     Control,
 }
 
-impl Wire {
+impl KernelSockets {
     pub async fn connect(address: ConnectionInfo) -> client::Result<Self> {
         // The library would wait too, but with pauses that double.
         for port in [address.shell_port, address.control_port, address.stdin_port, address.iopub_port] {
-            while knock(&address, port).await.is_err() {
+            while probe_port(&address, port).await.is_err() {
                 tokio::time::sleep(BIND_POLL).await;
             }
         }
         let session = Uuid::new_v4().to_string();
         let identity = client::peer_identity_for_session(&session)?;
-        let (iopub, shell, stdin, control) = tokio::try_join!(
+        let connecting = futures::future::try_join4(
             client::create_client_iopub_connection(&address, "", &session),
             client::create_client_shell_connection_with_identity(&address, &session, identity.clone()),
             client::create_client_stdin_connection_with_identity(&address, &session, identity),
             client::create_client_control_connection(&address, &session),
-        )?;
+        );
+        let (iopub, shell, stdin, control) = with_access(&address, connecting).await?;
         Ok(Self { address, shell, iopub, stdin, control })
     }
 
     /// Gives the id of the message.
-    pub async fn send(&mut self, lane: Lane, content: impl Into<JupyterMessageContent>) -> io::Result<String> {
+    pub async fn send(&mut self, lane: SocketKind, content: impl Into<JupyterMessageContent>) -> io::Result<String> {
         let message = JupyterMessage::new(content, None);
         let id = message.header.msg_id.clone();
         let connection = match lane {
-            Lane::Shell => &mut self.shell,
-            Lane::Stdin => &mut self.stdin,
-            Lane::Control => &mut self.control,
+            SocketKind::Shell => &mut self.shell,
+            SocketKind::Stdin => &mut self.stdin,
+            SocketKind::Control => &mut self.control,
         };
         connection.send(message).await.map_err(io::Error::other)?;
         Ok(id)
     }
 
-    /// The next message on any channel. Cancelling loses nothing.
+    /// The next message on any channel. Cancel safe.
     pub async fn receive(&mut self) -> io::Result<Message> {
         let (frames, published) = tokio::select! {
             frames = self.iopub.socket.recv() => (frames, true),
@@ -125,14 +129,25 @@ impl Wire {
 
     /// Whether the kernel has closed its sockets. Unlike a missed heartbeat, a busy kernel never looks like this.
     pub async fn is_closed(&self) -> bool {
-        let knocked = tokio::time::timeout(BIND_POLL * 20, knock(&self.address, self.address.shell_port)).await;
+        let knocked = tokio::time::timeout(BIND_POLL * 20, probe_port(&self.address, self.address.shell_port)).await;
         matches!(knocked, Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
     }
 }
 
-async fn knock(address: &ConnectionInfo, port: u16) -> io::Result<()> {
+async fn probe_port(address: &ConnectionInfo, port: u16) -> io::Result<()> {
     match address.transport {
-        Transport::IPC => UnixStream::connect(format!("{}-{port}", address.ip)).await.map(drop),
+        Transport::IPC => with_access(address, UnixStream::connect(format!("{}-{port}", address.ip))).await.map(drop),
         Transport::TCP => TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map(drop),
     }
+}
+
+/// The Unix sockets of another account's kernel are closed to all but root. Rights belong to a thread, so they are
+/// taken again for each poll.
+async fn with_access<T>(address: &ConnectionInfo, connecting: impl Future<Output = T>) -> T {
+    let mut connecting = std::pin::pin!(connecting);
+    std::future::poll_fn(|task| match address.transport {
+        Transport::IPC => privileges::with_root_if_any(|| connecting.as_mut().poll(task)),
+        Transport::TCP => connecting.as_mut().poll(task),
+    })
+    .await
 }

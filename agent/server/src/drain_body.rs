@@ -1,7 +1,7 @@
-//! Reads to its end a request body that its handler left unread, as one that refuses a request does.
+//! Drains a request body that its handler did not read, as when it refuses the request.
 //!
-//! Otherwise the connection would close with no warning: under the client's next request, or under its upload before
-//! it has seen the refusal.
+//! Otherwise the connection would close with no warning, during the client's next request or during its upload, before
+//! it has seen the error.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -14,18 +14,18 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 
 const MAX_DISCARDED_BYTES: usize = 256 << 20;
-const DISCARD_LIMIT: Duration = Duration::from_secs(10);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn discard_when_dropped(request: Request<Incoming>) -> Request {
     // Such a client sends nothing until it is asked to, and reading would ask.
     let waits = request.headers().contains_key(header::EXPECT);
-    request.map(|body| if waits || body.is_end_stream() { Body::new(body) } else { Body::new(Unread(Some(body))) })
+    request.map(|body| if waits || body.is_end_stream() { Body::new(body) } else { Body::new(DrainOnDrop(Some(body))) })
 }
 
 /// `None` once it has ended.
-struct Unread(Option<Incoming>);
+struct DrainOnDrop(Option<Incoming>);
 
-impl HttpBody for Unread {
+impl HttpBody for DrainOnDrop {
     type Data = Bytes;
     type Error = hyper::Error;
 
@@ -45,14 +45,14 @@ impl HttpBody for Unread {
     }
 }
 
-impl Drop for Unread {
+impl Drop for DrainOnDrop {
     fn drop(&mut self) {
         if let Some(body) = self.0.take().filter(|body| !body.is_end_stream())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let mut body = Limited::new(body, MAX_DISCARDED_BYTES);
             let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
-            runtime.spawn(async { tokio::time::timeout(DISCARD_LIMIT, discard).await });
+            runtime.spawn(async { tokio::time::timeout(DISCARD_TIMEOUT, discard).await });
         }
     }
 }

@@ -10,9 +10,9 @@ const MAX_KEPT_BYTES: usize = 32 << 20;
 
 /// Newest first. Cheap to clone.
 #[derive(Clone, Default)]
-pub struct KeptOutput(Arc<Mutex<Vec<Weak<Run>>>>);
+pub struct OutputBudget(Arc<Mutex<Vec<Weak<Run>>>>);
 
-impl KeptOutput {
+impl OutputBudget {
     /// Cuts the oldest outputs that do not fit to the usual length, except those that a caller is reading.
     pub fn add(&self, finished: &Arc<Run>) {
         let mut runs = self.0.lock();

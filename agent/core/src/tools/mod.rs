@@ -1,17 +1,33 @@
 //! MCP tools as capabilities define them, with no tie to an MCP library.
 
+mod call;
+pub mod schema;
+pub mod shorten;
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
 use base64::Engine;
+pub use call::{Call, DEFAULT_MAX_CHARS};
 use futures::future::BoxFuture;
-use schemars::generate::SchemaSettings;
+use sandyard_protocol::error_code::MCP_META_KEY;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::Caller;
+use crate::{ApiError, ErrorCode};
+
+/// Longer timeouts are taken as this one.
+const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// MCP's place for what a program reads and a model does not.
+const META: &str = "_meta";
 
 /// What `?tools=` picks from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
+    /// The lean set, with one tool for each job. It is served only when asked for.
+    Core,
     Shell,
     Files,
     Code,
@@ -20,10 +36,11 @@ pub enum Group {
 }
 
 impl Group {
-    pub const ALL: [Self; 5] = [Self::Shell, Self::Files, Self::Code, Self::Browser, Self::Desktop];
+    pub const ALL: [Self; 6] = [Self::Core, Self::Shell, Self::Files, Self::Code, Self::Browser, Self::Desktop];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Core => "core",
             Self::Shell => "shell",
             Self::Files => "files",
             Self::Code => "code",
@@ -39,19 +56,27 @@ pub struct NoArguments {}
 
 pub type ToolResult = Result<ToolOutput, ToolError>;
 
-/// A failure, which the model sees as text with `isError`. Any error converts to it with `?`.
+/// A failure, which the model sees as text with `isError`. Any error of the REST API converts to it with `?`,
+/// and keeps its code.
 #[derive(Debug)]
-pub struct ToolError(pub String);
+pub struct ToolError {
+    code: ErrorCode,
+    message: String,
+}
 
 impl ToolError {
-    pub fn new(message: impl ToString) -> Self {
-        Self(message.to_string())
+    pub fn new(code: ErrorCode, message: impl ToString) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(ErrorCode::InvalidRequest, message)
     }
 }
 
-impl<E: std::error::Error> From<E> for ToolError {
+impl<E: std::error::Error + Into<ApiError>> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self(error.to_string())
+        Self { message: error.to_string(), code: error.into().code }
     }
 }
 
@@ -65,6 +90,9 @@ pub struct ToolOutput {
     /// Whatever else another server's tool answered with.
     #[serde(flatten)]
     pub other: Map<String, Value>,
+    /// Whether its images are only to be looked at, and so are scaled to the size that suits a model.
+    #[serde(skip)]
+    pub scales_images: bool,
 }
 
 impl ToolOutput {
@@ -72,9 +100,13 @@ impl ToolOutput {
         Self::default().and_text(text)
     }
 
+    pub fn failed(code: ErrorCode, message: impl ToString) -> Self {
+        Self::text(message.to_string()).error(code)
+    }
+
     /// `value` as JSON in one text part.
     pub fn json(value: &impl Serialize) -> Self {
-        serde_json::to_string(value).map_or_else(|error| Self::text(error.to_string()).error(), Self::text)
+        serde_json::to_string(value).map_or_else(|error| Self::failed(ErrorCode::Internal, error), Self::text)
     }
 
     pub fn image(bytes: &[u8], media_type: &str) -> Self {
@@ -99,19 +131,43 @@ impl ToolOutput {
         self
     }
 
-    /// Sets `isError`.
-    pub fn error(self) -> Self {
+    /// Has the server scale its images. A screenshot whose pixels are coordinates must keep its size.
+    pub fn scaled(self) -> Self {
+        Self { scales_images: true, ..self }
+    }
+
+    pub fn error_if(self, code: Option<ErrorCode>) -> Self {
+        code.into_iter().fold(self, Self::error)
+    }
+
+    /// Sets `isError`, with the code in `_meta`.
+    pub fn error(mut self, code: ErrorCode) -> Self {
+        if let Value::Object(meta) = self.other.entry(META).or_insert(json!({})) {
+            meta.insert(MCP_META_KEY.into(), json!(code));
+        }
         Self { is_error: true, ..self }
+    }
+
+    /// Undoes [`Self::error`].
+    pub fn succeeded(mut self) -> Self {
+        self.other.shift_remove(META);
+        Self { is_error: false, ..self }
+    }
+
+    /// Why it failed, if it did. Another server's tool usually gives no code.
+    pub fn code(&self) -> Option<ErrorCode> {
+        let given = || ErrorCode::deserialize(&self.other.get(META)?[MCP_META_KEY]).ok();
+        self.is_error.then(|| given().unwrap_or(ErrorCode::ExecutionFailed))
     }
 }
 
 impl From<ToolError> for ToolOutput {
     fn from(error: ToolError) -> Self {
-        Self::text(error.0).error()
+        Self::failed(error.code, error.message)
     }
 }
 
-pub(crate) type ToolHandler = Box<dyn Fn(Caller, Value) -> BoxFuture<'static, ToolResult> + Send + Sync>;
+pub(crate) type ToolHandler = Box<dyn Fn(Call, Value) -> BoxFuture<'static, ToolResult> + Send + Sync>;
 
 pub struct Tool {
     pub name: &'static str,
@@ -120,9 +176,11 @@ pub struct Tool {
     read_only: bool,
     destructive: bool,
     hidden: bool,
+    answers_early: bool,
     aliases: Vec<&'static str>,
     available: Option<Box<dyn Fn() -> bool + Send + Sync>>,
-    schema: fn(SchemaGenerator) -> Schema,
+    generate_schema: fn(SchemaGenerator) -> Schema,
+    schema: OnceLock<Value>,
     handler: ToolHandler,
 }
 
@@ -131,7 +189,7 @@ impl Tool {
         name: &'static str,
         group: Group,
         description: &'static str,
-        schema: fn(SchemaGenerator) -> Schema,
+        generate_schema: fn(SchemaGenerator) -> Schema,
         handler: ToolHandler,
     ) -> Self {
         let (read_only, destructive, hidden) = (false, false, false);
@@ -142,9 +200,11 @@ impl Tool {
             read_only,
             destructive,
             hidden,
+            answers_early: group == Group::Core,
             aliases: vec![],
             available: None,
-            schema,
+            generate_schema,
+            schema: OnceLock::new(),
             handler,
         }
     }
@@ -158,6 +218,12 @@ impl Tool {
     /// It can delete or overwrite.
     pub fn destructive(&mut self) -> &mut Self {
         self.destructive = true;
+        self
+    }
+
+    /// A call that would outlast its client's timeout is answered with its output so far. So is any of the core set.
+    pub fn answers_early(&mut self) -> &mut Self {
+        self.answers_early = true;
         self
     }
 
@@ -183,6 +249,10 @@ impl Tool {
         self.hidden
     }
 
+    pub fn can_answer_early(&self) -> bool {
+        self.answers_early
+    }
+
     pub fn is_listed(&self) -> bool {
         !self.hidden && self.available.as_ref().is_none_or(|available| available())
     }
@@ -191,61 +261,39 @@ impl Tool {
         self.name == name || self.aliases.contains(&name)
     }
 
-    /// The entry of `tools/list`. Its schema has no references, which many model providers refuse.
+    pub fn input_schema(&self) -> &Value {
+        self.schema.get_or_init(|| schema::portable(self.generate_schema))
+    }
+
+    /// The entry of `tools/list`.
     pub fn definition(&self) -> Value {
-        let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-        let mut schema = (self.schema)(settings.into_generator());
-        for noise in ["$schema", "title", "description"] {
-            schema.remove(noise);
-        }
-        schema.insert("type".into(), "object".into());
-        schema.ensure_object().entry("properties").or_insert(json!({}));
-        schemars::transform::Transform::transform(&mut schemars::transform::RecursiveTransform(simplify), &mut schema);
         json!({
             "name": self.name,
             "description": self.description,
-            "inputSchema": schema,
+            "inputSchema": self.input_schema(),
             "annotations": {"readOnlyHint": self.read_only, "destructiveHint": self.destructive},
         })
     }
 
-    pub async fn call(&self, caller: Caller, arguments: Value) -> ToolOutput {
-        (self.handler)(caller, arguments).await.unwrap_or_else(ToolOutput::from)
+    pub async fn call(&self, call: Call, arguments: Value) -> ToolOutput {
+        (self.handler)(call, arguments).await.unwrap_or_else(ToolOutput::from)
     }
 }
 
-/// Drops what tells a model nothing and upsets strict clients: Rust's number formats, and `null` for optional fields.
-fn simplify(schema: &mut Schema) {
-    let Some(fields) = schema.as_object_mut() else { return };
-    if let Some(Value::Array(choices)) = fields.get("anyOf")
-        && let [Value::Object(present), absent] = &choices[..]
-        && absent["type"] == "null"
-    {
-        let present = present.clone();
-        fields.shift_remove("anyOf");
-        for (name, value) in present {
-            fields.entry(name).or_insert(value);
-        }
-    }
-    if let Some(Value::Array(values)) = fields.get_mut("enum") {
-        values.retain(|value| !value.is_null());
-    }
-    if let Some(kind) = fields.get_mut("type")
-        && let Some([present, absent]) = kind.as_array().map(Vec::as_slice)
-        && absent == "null"
-    {
-        *kind = present.clone();
-    }
-    let is_number = fields.get("type").is_some_and(|kind| kind == "integer" || kind == "number");
-    fields.retain(|name, value| !(name == "format" && is_number || name == "default" && value.is_null()));
+/// Reads the `timeout` of a core tool, which is in seconds.
+pub fn timeout(seconds: Option<f64>) -> Result<Option<Duration>, ToolError> {
+    let read = |seconds: f64| Duration::try_from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64()));
+    seconds
+        .map(read)
+        .transpose()
+        .map_err(|_| ToolError::invalid("timeout is a number of seconds, and cannot be negative"))
 }
 
 /// Another MCP server, whose tools are known only at run time. Errors say why it gave no answer.
 pub trait ToolServer: Send + Sync {
     fn name(&self) -> &str;
 
-    /// With a prefix, its tools appear among ours as `{prefix}_{tool}`.
-    /// With none, only those whose names start with `{name}_` appear.
+    /// With a prefix, its tools appear among ours as `{prefix}_{tool}`. With none, they keep their names.
     fn prefix(&self) -> Option<&str>;
 
     /// It can be called, but neither it nor its tools are listed unless asked for.
@@ -253,6 +301,9 @@ pub trait ToolServer: Send + Sync {
 
     /// The entries of its `tools/list`.
     fn tools(&self) -> BoxFuture<'_, Result<Vec<Value>, String>>;
+
+    /// The input schema of a tool that it has listed before.
+    fn known_schema(&self, tool: &str) -> Option<Value>;
 
     /// Quick for a tool that it has listed before.
     fn has_tool<'a>(&'a self, tool: &'a str) -> BoxFuture<'a, Result<bool, String>>;

@@ -1,0 +1,202 @@
+//! The control port of a pod: the agent proves who it is, takes [`bindings`] from the controller, and gives it
+//! [`reports`]. Capabilities add calls of their own.
+
+mod bindings;
+mod reports;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+pub use bindings::{Bindings, Pod};
+use http::{HeaderValue, Method, StatusCode};
+use hyper::body::{Body as _, Bytes};
+use parking_lot::Mutex;
+use sandyard_core::extract::read_body;
+use sandyard_core::{ApiError, Json};
+use sandyard_protocol::binding::sealed::{self, OneTimeKey};
+use sandyard_protocol::binding::{BindingError, MAX_SIGNED_BYTES};
+use sandyard_protocol::control::{
+    BINDING_PATH, BindingReport, IDLE_PATH, IdleQuery, MAX_WAIT, PRELOAD_PATH, StaleBinding,
+};
+use sandyard_protocol::files::Preload;
+use sandyard_protocol::headers;
+use sandyard_protocol::hello::{self, Identity};
+use sandyard_protocol::ticket::Scope;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::catalog::Catalog;
+use crate::greeting::greet;
+use crate::hooks::{prestart, prestarts_early, run_hook};
+use crate::listener::Connection;
+use crate::progress::{Restore, SharedProgress};
+
+/// A binding is read before its signature can be checked, so those over this size take turns, which bounds the memory.
+const SMALL_BINDING_BYTES: u64 = 256 << 10;
+const MAX_LARGE_BINDINGS: usize = 2;
+const MAX_QUERY_BYTES: usize = 64 << 10;
+/// A slow sender must not keep one of the port's few connections.
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Control {
+    bindings: Bindings,
+    catalog: Catalog,
+    progress: SharedProgress,
+    large_bindings: Semaphore,
+    /// The key that each open connection was given, for its next binding.
+    keys: Mutex<Vec<(Weak<Connection>, OneTimeKey)>>,
+}
+
+impl Control {
+    pub fn new(bindings: Bindings, catalog: Catalog, progress: SharedProgress) -> Self {
+        Self { bindings, catalog, progress, large_bindings: Semaphore::new(MAX_LARGE_BINDINGS), keys: Mutex::default() }
+    }
+
+    pub async fn answer(self: Arc<Self>, request: Request) -> Response {
+        let answering = async {
+            match (request.method(), request.uri().path()) {
+                (&Method::GET, hello::PATH) => self.hello(&request),
+                (&Method::PUT, BINDING_PATH) => self.put_binding(request).await.into_response(),
+                (&Method::PUT, PRELOAD_PATH) => self.put_preload(request).await.into_response(),
+                (&Method::POST, IDLE_PATH) => self.report_idle(request).await.into_response(),
+                (&Method::POST, _) => self.call_handler(request).await.into_response(),
+                _ => StatusCode::NOT_FOUND.into_response(),
+            }
+        };
+        timeout(CALL_TIMEOUT, answering).await.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
+    }
+
+    fn hello(&self, request: &Request) -> Response {
+        let (uid, nonce) = (&self.bindings.pod.uid, request.headers().get(headers::NONCE));
+        let asks = |request: &str| nonce.is_some_and(|nonce| nonce.as_bytes().starts_with(request.as_bytes()));
+        if let Some(secret) = self.bindings.access.secret().filter(|_| asks(hello::SANDBOX_REQUEST)) {
+            return greet(request, Identity::Sandbox(&secret));
+        }
+        if !asks(hello::KEY_REQUEST) {
+            return greet(request, Identity::Pod { uid });
+        }
+        let key = OneTimeKey::generate();
+        let public_key = key.public_key();
+        let mut answer = greet(request, Identity::PodWithKey { uid, key: &public_key });
+        answer.headers_mut().insert(hello::KEY, HeaderValue::try_from(public_key).expect("it is hexadecimal"));
+        let (connection, mut keys) = (connection_of(request), self.keys.lock());
+        keys.retain(|(other, _)| other.strong_count() > 0 && !other.ptr_eq(&connection));
+        keys.push((connection, key));
+        answer
+    }
+
+    /// `None` if it is not sealed to the key that its connection was given.
+    async fn read_signed(&self, request: Request) -> Result<Option<String>, ApiError> {
+        let is_small = request.body().size_hint().upper().is_some_and(|length| length <= SMALL_BINDING_BYTES);
+        let _turn = if is_small { None } else { self.large_bindings.acquire().await.ok() };
+        let connection = connection_of(&request);
+        let body = read_body(request.into_body(), MAX_SIGNED_BYTES + sealed::OVERHEAD_BYTES).await?;
+        let key = self.keys.lock().extract_if(.., |(other, _)| other.ptr_eq(&connection)).next();
+        let signed = key.map_or_else(|| Some(body.to_vec()), |(_, key)| key.open(&body));
+        Ok(signed.map(|signed| String::from_utf8_lossy(&signed).trim().to_owned()))
+    }
+
+    async fn put_binding(&self, request: Request) -> Result<Response, ApiError> {
+        let Some(signed) = self.read_signed(request).await? else {
+            return Ok(forbidden("the binding is not sealed to this connection's key"));
+        };
+        let number = match self.bindings.bind(&signed) {
+            Ok(binding) => binding.number,
+            Err(BindingError::Stale { current }) => {
+                return Ok((StatusCode::CONFLICT, Json(StaleBinding { current })).into_response());
+            }
+            Err(error) => return Ok(forbidden(error)),
+        };
+        let (mut progress, deadline) = (self.progress.subscribe(), Instant::now() + MAX_WAIT);
+        let _ = progress.wait_for(|it| it.applied >= Some(number)).await;
+        let _ = timeout_at(deadline, progress.wait_for(|it| it.restore != Restore::Pending)).await;
+        let progress = progress.borrow().clone();
+        Ok(reply(reports::after_binding(&self.catalog, progress, &self.bindings.pod.writable_dirs)))
+    }
+
+    async fn put_preload(&self, request: Request) -> Result<Response, ApiError> {
+        let Some(signed) = self.read_signed(request).await? else {
+            return Ok(forbidden("the preload is not sealed to this connection's key"));
+        };
+        let preload = match Preload::accept(&signed, &self.bindings.pod.controller_key, &self.bindings.pod.uid) {
+            Ok(preload) => Arc::new(preload),
+            Err(error) => return Ok(forbidden(error)),
+        };
+        // Under the lock with which the restore looks for a preload, so that the two never run side by side.
+        let is_new = self.progress.send_if_modified(|progress| {
+            let is_due = matches!(progress.preload, None | Some(Restore::Failed(_)));
+            let starts = is_due && !self.catalog.context().is_bound();
+            if starts {
+                progress.preload = Some(Restore::Pending);
+            }
+            starts
+        });
+        if is_new {
+            tokio::spawn(run_preload(self.catalog.clone(), self.progress.clone(), preload));
+        } else if self.catalog.context().is_bound() {
+            return Ok(forbidden("this pod is bound"));
+        }
+        let mut progress = self.progress.subscribe();
+        let _ = timeout(MAX_WAIT, progress.wait_for(|it| it.preload != Some(Restore::Pending))).await;
+        let preload = progress.borrow().preload.clone().unwrap_or_default();
+        Ok(reply(reports::of_restore(&preload)))
+    }
+
+    async fn read_with_ticket(&self, request: Request) -> Result<Bytes, ApiError> {
+        if self.bindings.access.header_ticket(request.headers()).is_none_or(|ticket| ticket.scope != Scope::Control) {
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "this call needs the controller's ticket"));
+        }
+        read_body(request.into_body(), MAX_QUERY_BYTES).await.map(Bytes::from)
+    }
+
+    async fn report_idle(&self, request: Request) -> Result<Response, ApiError> {
+        let query = self.read_with_ticket(request).await?;
+        let query: IdleQuery = serde_json::from_slice(&query).map_err(ApiError::bad_request)?;
+        if let Some(timeout) = query.sleep_after_ms {
+            self.catalog.context().activity().sleep_if_idle(Duration::from_millis(timeout));
+        }
+        Ok(Json(reports::idle(&self.catalog)).into_response())
+    }
+
+    /// Serves a call that a capability has registered.
+    async fn call_handler(&self, request: Request) -> Result<Response, ApiError> {
+        let Some((_, handler)) = self.catalog.control_routes.iter().find(|(path, _)| *path == request.uri().path())
+        else {
+            return Ok(StatusCode::NOT_FOUND.into_response());
+        };
+        let body = self.read_with_ticket(request).await?;
+        if self.progress.borrow().restore != Restore::Done {
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the sandbox's files are not restored yet"));
+        }
+        tokio::spawn(handler(body)).await.map_err(ApiError::internal)
+    }
+}
+
+async fn run_preload(catalog: Catalog, progress: SharedProgress, preload: Arc<Preload>) {
+    let outcome = match &catalog.preload_hook {
+        Some(hook) => run_hook(hook(preload)).await,
+        None => Err("this agent cannot restore files".to_owned()),
+    };
+    if outcome.is_ok() && prestarts_early(&catalog) {
+        prestart(&catalog);
+    }
+    progress.send_modify(|progress| progress.preload = Some(outcome.map_or_else(Restore::Failed, |()| Restore::Done)));
+}
+
+fn reply(report: BindingReport) -> Response {
+    if report == BindingReport::default() {
+        StatusCode::NO_CONTENT.into_response()
+    } else {
+        Json(report).into_response()
+    }
+}
+
+fn forbidden(reason: impl ToString) -> Response {
+    (StatusCode::FORBIDDEN, reason.to_string()).into_response()
+}
+
+fn connection_of(request: &Request) -> Weak<Connection> {
+    request.extensions().get::<Arc<Connection>>().map_or_else(Weak::new, Arc::downgrade)
+}

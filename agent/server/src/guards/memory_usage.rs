@@ -1,0 +1,131 @@
+//! How much memory the container and each process hold that the kernel cannot take back.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use procfs::FromRead;
+use procfs::process::{Process, StatM};
+use sandyard_core::cgroup::{self, Cgroup};
+use sandyard_core::{Context, privileges};
+use sandyard_protocol::binding::PodInfo;
+use tokio::sync::watch;
+
+/// About what the kernel itself needs for a process: its stack, its smallest page tables and its bookkeeping.
+const KERNEL_BYTES_PER_PROCESS: u64 = 128 << 10;
+/// Each page takes 8 bytes in a page table, and as much again is allowed for tables that are not full.
+const BYTES_PER_PAGE_TABLE_BYTE: u64 = 256;
+/// gVisor's own processes count against the pod's limit, and nothing inside shows them. They take about 40 MiB. The
+/// rest is for what a program fills unseen, since gVisor counts pages every 10 ms at most.
+const GVISOR_BYTES: u64 = 64 << 20;
+const GVISOR_BYTES_PER_PROCESS: u64 = 512 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub limit: u64,
+    /// Page cache is left out, and files in memory, such as those in `/dev/shm`, are counted.
+    pub used: u64,
+    /// The part of `used` that is files in memory and shared memory.
+    pub shared: u64,
+}
+
+/// Its files stay open, since opening one takes memory, for which the kernel may make it wait.
+pub struct Meter {
+    limit: Option<File>,
+    stat: Option<File>,
+    is_v2: bool,
+    /// Only under gVisor.
+    meminfo: Option<File>,
+    pod: Option<watch::Receiver<Arc<PodInfo>>>,
+}
+
+impl Meter {
+    /// There is no context before the server has started.
+    pub fn new(context: Option<&Context>) -> Self {
+        let (group, is_v2) = (Cgroup::own("memory"), cgroup::is_v2(Path::new(cgroup::MOUNT)));
+        let names = [if is_v2 { "memory.max" } else { "memory.limit_in_bytes" }, "memory.stat"];
+        let [limit, stat] = names.map(|name| File::open(group.path(name)).ok());
+        let is_gvisor = stat.is_none() && sandyard_core::process::newest_pid().is_none();
+        let meminfo = is_gvisor.then(|| File::open("/proc/meminfo").ok()).flatten();
+        Self { limit, stat, is_v2, meminfo, pod: context.map(Context::pod) }
+    }
+
+    /// `None` with no limit.
+    pub fn read(&self, processes: usize) -> Option<Usage> {
+        let mut buffer = [0; 4096];
+        if let Some(meminfo) = &self.meminfo {
+            let limit = self.pod.as_ref().and_then(|pod| pod.borrow().memory_limit_bytes);
+            return read_gvisor(reread(meminfo, &mut buffer)?, limit, processes);
+        }
+        let limit = reread(self.limit.as_ref()?, &mut buffer)?.trim().parse().ok();
+        let limit = limit.filter(|limit| (1..cgroup::UNLIMITED_FROM).contains(limit))?;
+        let table = reread(self.stat.as_ref()?, &mut buffer)?;
+        let stat = |name: &str| cgroup::look_up(table, name);
+        let sum = |names: &[&str]| names.iter().filter_map(|name| stat(name)).sum::<u64>();
+        // The lists of anonymous pages hold shared memory too, and not what a program has offered back.
+        if self.is_v2 {
+            let kernel = sum(&["kernel_stack", "pagetables", "slab_unreclaimable", "sock"]);
+            let used = stat("active_anon")? + sum(&["inactive_anon", "unevictable"]) + kernel;
+            return Some(Usage { limit, used, shared: sum(&["shmem"]) });
+        }
+        let pages = stat("total_active_anon")? + sum(&["total_inactive_anon", "total_unevictable"]);
+        // Version 1 does not tell the kernel's caches from what it needs.
+        let kernel = processes as u64 * KERNEL_BYTES_PER_PROCESS + pages / BYTES_PER_PAGE_TABLE_BYTE;
+        Some(Usage { limit, used: pages + kernel, shared: sum(&["total_shmem"]) })
+    }
+}
+
+fn reread<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let length = file.read_at(buffer, 0).ok()?;
+    str::from_utf8(&buffer[..length]).ok()
+}
+
+/// gVisor's cgroup files lack the counts, but its `/proc/meminfo` is about this pod alone. It has too few of the usual
+/// lines for `procfs`.
+///
+/// Its total never follows a resize, and is the node's unless gVisor was started in the pod's own cgroup. So the limit
+/// in the binding comes first.
+fn read_gvisor(meminfo: &str, limit: Option<u64>, processes: usize) -> Option<Usage> {
+    let bytes = |name: &str| {
+        let kibibytes = meminfo.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
+        Some(kibibytes.parse::<u64>().ok()? << 10)
+    };
+    let limit = limit.or_else(|| bytes("MemTotal:")).filter(|limit| *limit > 0)?;
+    let kernel = GVISOR_BYTES + processes as u64 * GVISOR_BYTES_PER_PROCESS;
+    Some(Usage { limit, used: bytes("Active(anon):")? + kernel.min(limit / 2), shared: bytes("Shmem:")? })
+}
+
+/// Lets the memory guard run at once however many processes are busy, where that takes nothing from them.
+pub fn prepare_priorities() {
+    let group = Cgroup::own("cpu");
+    // Only the root of a version 1 hierarchy has a release agent.
+    let has_own_share =
+        group.path("cpu.weight").exists() || group.path("cpu.shares").exists() && !group.path("release_agent").exists();
+    if has_own_share && Meter::new(None).read(0).is_some() {
+        sandyard_core::process::lower_priority_of_children();
+    }
+}
+
+pub fn private_bytes(pid: u32) -> u64 {
+    let pages = StatM::from_file(format!("/proc/{pid}/statm")).map_or(0, |it| it.resident.saturating_sub(it.shared));
+    pages * procfs::page_size() + KERNEL_BYTES_PER_PROCESS
+}
+
+/// False once it has begun to exit.
+pub fn holds_memory(pid: u32) -> bool {
+    private_bytes(pid) > KERNEL_BYTES_PER_PROCESS
+}
+
+/// The shared memory that a process has mapped, or the files in memory that it is writing if they are larger.
+pub fn shared_bytes(pid: u32) -> u64 {
+    let mapped = Process::new(pid.cast_signed()).and_then(|it| it.status()).ok().and_then(|it| it.rssshmem);
+    let is_in_memory = |path: &Path| rustix::fs::statfs(path).is_ok_and(|it| it.f_type == libc::TMPFS_MAGIC);
+    let mut seen = HashSet::new();
+    let written: u64 = privileges::as_owner_of(pid, || {
+        let files = super::disk_usage::open_for_writing(pid).filter(|(path, _)| is_in_memory(path));
+        files.filter(|(_, file)| seen.insert(file.ino())).map(|(_, file)| file.blocks() * 512).sum()
+    });
+    written.max(mapped.unwrap_or(0) << 10)
+}
