@@ -11,15 +11,25 @@ use kube::core::error_boundary::InvalidObject;
 use kube::runtime::events::{Event, EventType};
 use parking_lot::Mutex;
 use sandyard_crds::{READY, Reason};
+use sandyard_protocol::control::{SaveReport, SaveRequest};
+use sandyard_protocol::secrets::TicketSecret;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
+use crate::agent;
 use crate::cluster::{Cache, Cached, Cluster, Name, Work};
+use crate::cluster_info::ClusterInfo;
 use crate::config::Config;
 use crate::events::Events;
+use crate::facts::PodFacts;
+use crate::isolation::Findings;
 use crate::metrics::Metrics;
+use crate::nodes::Nodes;
+use crate::plan::PlanContext;
+use crate::pool::{Bound, Demand, Reservations};
 use crate::problem::Problem;
 use crate::queue::Queue;
-use crate::sandbox::Memory;
+use crate::sandbox::History;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
 
@@ -27,17 +37,62 @@ pub struct Context {
     pub config: Arc<Config>,
     pub client: kube::Client,
     pub cluster: Cluster,
+    pub cluster_info: ClusterInfo,
     pub queue: Arc<Queue<Work>>,
     pub metrics: Arc<Metrics>,
-    pub events: Events,
+    pub events: Arc<Events>,
     /// By sandbox, with the UID that it is about.
-    pub memories: Mutex<HashMap<Name, (String, Memory)>>,
-    pub pool_failures: Mutex<HashMap<Name, crate::pool::Setback>>,
-    /// The UIDs of warm pods that a reconcile is about to take, so that simultaneous claims do not collide.
-    pub set_aside: Mutex<HashSet<String>>,
+    pub histories: Mutex<HashMap<Name, (String, History)>>,
+    pub pool_failures: Mutex<HashMap<Name, crate::pool::PoolFailure>>,
+    /// The UIDs of warm pods that a reconcile is about to take, so that concurrent reconciles pick different pods.
+    pub pods_being_taken: Mutex<HashSet<String>>,
+    pub reservations: Mutex<Reservations>,
+    /// By template, for those with `maxWarm`.
+    pub demand: Mutex<HashMap<Name, Demand>>,
+    pub findings: Mutex<Findings>,
+    /// One permit for each reconcile that may wait on an agent's save.
+    pub save_permits: Semaphore,
 }
 
 impl Context {
+    /// What a plan for a pod of this namespace depends on, before anything about its sandbox.
+    pub fn plan_context<'a>(&self, namespace: &str, nodes: &'a Nodes) -> PlanContext<'a> {
+        PlanContext { nodes: Some(nodes), refuses_root: self.cluster.refuses_root(namespace), ..PlanContext::default() }
+    }
+
+    /// A slow store must not tie up every worker, so a save that gets no permit counts as in progress, and is retried.
+    pub async fn save(
+        &self,
+        pod: &PodFacts,
+        secret: &TicketSecret,
+        request: &SaveRequest,
+    ) -> Result<SaveReport, Problem> {
+        let Ok(_turn) = self.save_permits.try_acquire() else { return Ok(SaveReport::Saving) };
+        agent::save(pod, secret, request).await
+    }
+
+    /// Pods can be reserved only in the fleet's namespace.
+    pub fn is_fleet(&self, namespace: &str) -> bool {
+        self.config.fleet.as_ref().is_some_and(|fleet| fleet.namespace == namespace)
+    }
+
+    /// Assumes the worst of what an earlier leader may have done with reserved pods.
+    pub fn inherit_reservations(&self) {
+        let (cluster, mut reservations) = (&self.cluster, self.reservations.lock());
+        for name in cluster.sandboxes.names().iter().filter(|name| self.is_fleet(name.namespace())) {
+            cluster.sandboxes.valid(name).inspect(|sandbox| reservations.record(sandbox, Bound::Maybe));
+        }
+        for name in cluster.pods.names().iter().filter(|name| self.is_fleet(name.namespace())) {
+            cluster.pods.get(name).inspect(|pod| reservations.inherit_pod(name, pod));
+        }
+    }
+
+    pub fn reconcile_all(&self) {
+        self.cluster.sandboxes.names().into_iter().for_each(|name| self.queue.add(Work::Sandbox(name)));
+        self.cluster.templates.names().into_iter().for_each(|name| self.queue.add(Work::Pool(name)));
+        self.cluster.snapshots.names().into_iter().for_each(|name| self.queue.add(Work::Snapshot(name)));
+    }
+
     /// Logs and records an Event.
     pub fn event(&self, about: ObjectReference, kind: EventType, reason: &str, note: &str) {
         let name = Name::new(about.namespace.as_deref().unwrap_or_default(), about.name.as_deref().unwrap_or_default());

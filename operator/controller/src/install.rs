@@ -1,4 +1,4 @@
-//! What the controller keeps in place for the install as a whole: its secrets, and the fleet's template.
+//! What the controller keeps in place for the install as a whole: its secrets, and the fleet's templates.
 //!
 //! The chart cannot make these. It must render the same every time, and cannot hold both a CRD and a resource of it.
 
@@ -8,19 +8,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use sandyard_crds::{SandboxTemplate, labels};
+use sandyard_crds::{Reason, Sandbox, SandboxTemplate, SandboxTemplateSpec, labels};
 use sandyard_protocol::binding::{SIGNING_KEY_ENTRY, SigningKey};
-use sandyard_protocol::secrets::{self, API_KEY_ENTRY, ROOT_SECRET_ENTRY, RootSecret};
+use sandyard_protocol::secrets::{
+    self, API_KEY_ENTRY, KeyDigest, ROOT_SECRET_ENTRY, RootSecret, TICKET_SALT_ANNOTATION, TicketSecret,
+};
 use serde_json::json;
 use tokio::sync::watch;
 
-use crate::cluster::{Reconnect, is_status};
-use crate::config::{Config, Fleet, InstallSecret};
+use crate::cluster::{WatchBackoff, is_status};
+use crate::config::{Config, InstallSecret};
+use crate::context::Context;
+use crate::problem::Problem;
 
 const RETRY: Duration = Duration::from_secs(2);
 const FLEET_RECHECK: Duration = Duration::from_secs(30);
@@ -33,8 +38,21 @@ pub struct Keys {
     pub public_key: String,
 }
 
+impl Keys {
+    pub fn ticket_secret(&self, sandbox: &Sandbox, key_digest: &str) -> Result<TicketSecret, Problem> {
+        let digest =
+            KeyDigest::from_hex(key_digest).ok_or(Problem::new(Reason::InvalidKey, "status.keyDigest is damaged"))?;
+        Ok(self.root.ticket_secret(&sandbox.uid().unwrap_or_default(), &digest).salted(ticket_salt(sandbox)))
+    }
+}
+
+/// The fleet sets it to end the tickets of a team whose key has changed.
+pub fn ticket_salt(sandbox: &Sandbox) -> Option<&str> {
+    sandbox.annotations().get(TICKET_SALT_ANNOTATION).map(String::as_str)
+}
+
 /// Keeps the install's Secrets in existence, and publishes the keys whenever they change.
-pub async fn keep_secrets(client: &Client, config: &Config, keys: &watch::Sender<Option<Arc<Keys>>>) {
+pub async fn ensure_secrets(client: &Client, config: &Config, keys: &watch::Sender<Option<Arc<Keys>>>) {
     let api = Api::<Secret>::namespaced(client.clone(), &config.namespace);
     let values = parking_lot::Mutex::new([None, None]);
     let publish = |index: usize, value: &[u8]| {
@@ -51,26 +69,26 @@ pub async fn keep_secrets(client: &Client, config: &Config, keys: &watch::Sender
         }
     };
     tokio::join!(
-        keep_key(&api, &config.root_secret, ROOT_SECRET_ENTRY, |value| publish(0, value)),
-        keep_key(&api, &config.signing_key, SIGNING_KEY_ENTRY, |value| publish(1, value)),
+        ensure_key(&api, &config.root_secret, ROOT_SECRET_ENTRY, |value| publish(0, value)),
+        ensure_key(&api, &config.signing_key, SIGNING_KEY_ENTRY, |value| publish(1, value)),
         async {
             if let Some(fleet) = config.fleet.as_ref().filter(|fleet| fleet.key_secret.generate) {
-                keep_existing(&api, &fleet.key_secret, API_KEY_ENTRY, secrets::generate_key, |_| {}).await;
+                ensure_exists(&api, &fleet.key_secret, API_KEY_ENTRY, secrets::generate_key, |_| {}).await;
             }
         }
     );
 }
 
 /// Keeps a Secret in existence, and publishes its entry whenever it is read and found long enough.
-async fn keep_key(api: &Api<Secret>, wanted: &InstallSecret, entry: &str, publish: impl Fn(&[u8])) {
+async fn ensure_key(api: &Api<Secret>, wanted: &InstallSecret, entry: &str, publish: impl Fn(&[u8])) {
     let read = |secret: Secret| match secret.data.unwrap_or_default().get(entry) {
         Some(value) if value.0.trim_ascii().len() >= MIN_SECRET_BYTES => publish(&value.0),
         _ => tracing::error!(secret = wanted.name, entry, "the entry is missing, or under {MIN_SECRET_BYTES} bytes"),
     };
-    keep_existing(api, wanted, entry, secrets::generate_secret, read).await;
+    ensure_exists(api, wanted, entry, secrets::generate_secret, read).await;
 }
 
-async fn keep_existing(
+async fn ensure_exists(
     api: &Api<Secret>,
     wanted: &InstallSecret,
     entry: &str,
@@ -78,7 +96,7 @@ async fn keep_existing(
     read: impl Fn(Secret),
 ) {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", wanted.name));
-    let mut events = pin!(watcher(api.clone(), config).backoff(Reconnect::default()));
+    let mut events = pin!(watcher(api.clone(), config).backoff(WatchBackoff::default()));
     let mut listed = false;
     while let Some(event) = events.next().await {
         match event {
@@ -112,45 +130,53 @@ async fn create(api: &Api<Secret>, name: &str, entry: &str, value: String) {
     }
 }
 
-/// Applies the fleet's template at start, when it is missing, and when a default StorageClass comes or goes.
-/// In between it is left alone, so that `kubectl scale` and autoscalers work on it.
-pub async fn keep_fleet_template(client: &Client, fleet: &Fleet) {
-    let mut applied = None;
-    loop {
-        let outcome = apply_fleet_template(client, fleet, &mut applied).await;
-        if let Err(error) = &outcome {
-            tracing::warn!(%error, "cannot apply the fleet's template");
+/// Applies each of the fleet's templates at start, when it is missing, and when the cluster gains or loses what it
+/// needs. In between it is left alone, so that `kubectl scale` and autoscalers work on it.
+pub async fn ensure_fleet_templates(context: &Context) {
+    let Some(fleet) = &context.config.fleet else { return };
+    let templates = Api::<SandboxTemplate>::namespaced(context.client.clone(), &fleet.namespace);
+    let keep = async |(name, spec): (&String, &SandboxTemplateSpec)| {
+        let mut applied = None;
+        loop {
+            let outcome = apply_template(&context.client, &templates, name, spec, &mut applied).await;
+            if let Err(error) = &outcome {
+                tracing::warn!(template = name, %error, "cannot apply one of the fleet's templates");
+            }
+            tokio::time::sleep(if outcome.is_ok() { FLEET_RECHECK } else { RETRY }).await;
         }
-        tokio::time::sleep(if outcome.is_ok() { FLEET_RECHECK } else { RETRY }).await;
-    }
+    };
+    join_all(fleet.templates.iter().chain([(&fleet.template_name, &fleet.template)]).map(keep)).await;
 }
 
-async fn apply_fleet_template(client: &Client, fleet: &Fleet, applied: &mut Option<bool>) -> kube::Result<()> {
-    let templates = Api::<SandboxTemplate>::namespaced(client.clone(), &fleet.namespace);
-    let mut spec = fleet.template.clone();
+async fn apply_template(
+    client: &Client,
+    templates: &Api<SandboxTemplate>,
+    name: &str,
+    spec: &SandboxTemplateSpec,
+    applied: &mut Option<bool>,
+) -> kube::Result<()> {
+    let mut spec = spec.clone();
     let needs_default_class = spec.blueprint.workspace.as_ref().is_some_and(|it| it.storage_class_name.is_none());
     let has_storage = !needs_default_class || {
         let classes = Api::<StorageClass>::all(client.clone()).list(&ListParams::default()).await?;
         let marks = classes.iter().filter_map(|it| it.annotations().get("storageclass.kubernetes.io/is-default-class"));
         marks.into_iter().any(|mark| mark == "true")
     };
-    if *applied == Some(has_storage) && templates.get_metadata_opt(&fleet.template_name).await?.is_some() {
+    if *applied == Some(has_storage) && templates.get_metadata_opt(name).await?.is_some() {
         return Ok(());
     }
     if !has_storage {
-        tracing::warn!(
-            "the cluster has no default StorageClass, so the fleet's sandboxes have no workspace and never sleep"
-        );
-        (spec.blueprint.workspace, spec.lifetime.idle_timeout) = (None, None);
+        tracing::warn!(template = name, "the cluster has no default StorageClass, so its sandboxes have no workspace");
+        spec.blueprint.workspace = None;
+        spec.lifetime.idle_timeout.take_if(|_| spec.blueprint.keep_files == Some(false));
     }
     let template = json!({
         "apiVersion": "sandyard.dev/v1alpha1",
         "kind": "SandboxTemplate",
-        "metadata": {"name": fleet.template_name, "labels": {labels::MANAGED_BY: labels::MANAGER}},
+        "metadata": {"name": name, "labels": {labels::MANAGED_BY: labels::MANAGER}},
         "spec": spec,
     });
-    let options = PatchParams::apply("sandyard-controller").force();
-    templates.patch_metadata(&fleet.template_name, &options, &Patch::Apply(template)).await?;
+    templates.patch_metadata(name, &PatchParams::apply("sandyard-controller").force(), &Patch::Apply(template)).await?;
     *applied = Some(has_storage);
     Ok(())
 }

@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 const LEASE_SECONDS: i32 = 15;
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
-const RETRY_EVERY: Duration = Duration::from_millis(500);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const CALL_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Election {
@@ -37,35 +37,35 @@ impl Election {
         Self { api, name: name.to_owned(), identity: identity.to_owned(), seen: None }
     }
 
-    /// Waits for the lead. Returns when the attempt that won began.
-    pub async fn win(&mut self) -> Instant {
+    /// Waits until this replica holds the Lease. Returns the time at which the successful attempt began.
+    pub async fn acquire(&mut self) -> Instant {
         loop {
             let began = Instant::now();
             if let Outcome::Held = self.attempt().await {
                 return began;
             }
-            sleep(RETRY_EVERY).await;
+            sleep(RETRY_INTERVAL).await;
         }
     }
 
-    /// Renews the lead, and returns the moment that it can no longer be counted on.
+    /// Keeps renewing the Lease, and returns as soon as it may have been lost.
     pub async fn hold(&mut self, mut renewed: Instant) {
-        let mut pause = RENEW_EVERY;
+        let mut pause = RENEW_INTERVAL;
         loop {
             let renewal = async {
                 sleep(pause).await;
                 (Instant::now(), self.attempt().await)
             };
             match timeout_at(renewed + RENEW_DEADLINE, renewal).await {
-                Ok((began, Outcome::Held)) => (renewed, pause) = (began, RENEW_EVERY),
-                Ok((_, Outcome::Unknown)) => pause = RETRY_EVERY,
+                Ok((began, Outcome::Held)) => (renewed, pause) = (began, RENEW_INTERVAL),
+                Ok((_, Outcome::Unknown)) => pause = RETRY_INTERVAL,
                 Ok((_, Outcome::Others)) | Err(_) => return,
             }
         }
     }
 
     /// Lets a follower take over at once. Call it only after all work has stopped.
-    pub async fn resign(&self) {
+    pub async fn release(&self) {
         let release = async {
             let mut lease = self.api.get(&self.name).await?;
             if lease.spec.get_or_insert_default().holder_identity.take_if(|holder| *holder == self.identity).is_some() {
@@ -94,7 +94,7 @@ impl Election {
         let old = found.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
         let holder = old.holder_identity.as_deref().unwrap_or_default();
         let is_ours = holder == self.identity;
-        // A Lease that was deleted under its holder is waited out like one that stands still.
+        // A Lease that was deleted while held is waited out like one that is no longer renewed.
         if !is_ours && (!holder.is_empty() || (found.is_none() && self.seen.is_some())) {
             let version = found.as_ref().and_then(ResourceExt::resource_version);
             self.seen.take_if(|(seen, _)| *seen != version);

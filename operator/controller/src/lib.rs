@@ -1,37 +1,51 @@
-//! Turns Sandbox resources into bound pods.
+//! The Kubernetes controller. It reconciles Sandboxes, SandboxTemplates and SandboxSnapshots.
 //!
-//! [`plan`] and [`build`] say what the objects should be, and [`sandbox`] and [`pool`] decide the next step; all of
-//! these are pure. Around them, watches fill caches and a queue hands each changed object to a thin reconciler. Only
-//! the holder of the Lease watches or writes.
+//! [`plan`] and [`build`] compute the desired objects, and [`sandbox`], [`pool`] and [`snapshot`] decide the next step.
+//! These are pure functions. Around them, the watches in `cluster` fill caches, `queue` holds the changed objects, and
+//! `leader_term` hands each to a thin reconciler, which calls the API server, the `agent` and the `store`. Only the
+//! replica that holds the Lease (`leader`) watches or writes.
 
 mod agent;
 pub mod build;
-mod cluster;
+pub mod cluster;
+pub mod cluster_info;
 pub mod config;
+mod connection;
 mod context;
 mod events;
 pub mod facts;
 mod install;
+pub mod isolation;
 mod leader;
+mod leader_term;
 mod metrics;
+pub mod nodes;
 pub mod plan;
 mod policies;
 pub mod pool;
 pub mod problem;
-mod queue;
+pub mod queue;
 pub mod sandbox;
-mod term;
+pub mod snapshot;
+pub mod store;
+mod workspaces;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use kube::Api;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
+use crate::events::Events;
 use crate::leader::Election;
 use crate::metrics::Metrics;
+
+/// A drain stops the controller together with the sandboxes of its node. Their pods may be gone before the next leader
+/// has listed them, so this one stays long enough to record why they went.
+const SHUTDOWN_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -55,18 +69,22 @@ pub async fn run(
     let metrics = Arc::new(Metrics::register(&registry)?);
     let mut election =
         Election::new(Api::namespaced(client.clone(), &config.namespace), &config.lease, &options.identity);
+    let events = Arc::new(Events::new(&client, &options.identity));
     ready.store(true, Ordering::Relaxed);
-    while let Some(won_at) = shutdown.run_until_cancelled(election.win()).await {
+    while !shutdown.is_cancelled()
+        && let Some(won_at) = shutdown.run_until_cancelled(election.acquire()).await
+    {
         tracing::info!("leading");
 
         tokio::select! {
             biased;
             () = election.hold(won_at) => tracing::warn!("lost the lead"),
-            () = shutdown.cancelled() => {}
-            () = term::lead(&client, &config, &metrics, &options.identity) => {}
+            () = async { shutdown.cancelled().await; tokio::time::sleep(SHUTDOWN_DELAY).await } => {}
+            () = leader_term::lead(&client, &config, &metrics, &events) => {}
         }
         metrics.step_down();
     }
-    election.resign().await;
+    election.release().await;
+    events.flush().await;
     Ok(())
 }

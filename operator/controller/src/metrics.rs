@@ -1,8 +1,9 @@
 //! The controller's metrics. None has a label for a single sandbox.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
-use sandyard_crds::{Phase, SandboxTemplate};
+use sandyard_crds::{FILES_KEPT, ISOLATED, Phase, Reason, SandboxTemplate};
 
 use crate::cluster::Name;
 
@@ -12,7 +13,12 @@ const RECONCILE_BUCKETS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25
 pub struct Metrics {
     sandboxes: IntGaugeVec,
     pool_pods: IntGaugeVec,
+    unenforced: IntGaugeVec,
+    snapshots: IntGaugeVec,
+    failing_saves: IntGauge,
     pub leader: IntGauge,
+    pub restores: IntCounterVec,
+    pub time_to_snapshot: HistogramVec,
     pub starts: IntCounterVec,
     pub sleeps: IntCounter,
     pub wakes: IntCounter,
@@ -42,6 +48,30 @@ impl Metrics {
                 "The wanted and the ready pods of each warm pool.",
                 &["pool_namespace", "template", "state"],
             )?,
+            unenforced: gauges(
+                "sandyard_network_policy_unenforced",
+                "Sandboxes and warm pools whose NetworkPolicy was tried, and blocked nothing.",
+                &["kind"],
+            )?,
+            snapshots: gauges("sandyard_snapshots", "SandboxSnapshots, by whether they are ready.", &["ready"])?,
+            failing_saves: add(
+                registry,
+                IntGauge::new(
+                    "sandyard_sandboxes_failing_to_save",
+                    "Sandboxes whose latest save is known to have failed.",
+                ),
+            )?,
+            restores: counters(
+                "sandyard_sandbox_restores_total",
+                "Pods that restored saved files, and sandboxes that began to fail at it.",
+                &["result"],
+            )?,
+            time_to_snapshot: histogram(
+                "sandyard_snapshot_duration_seconds",
+                "The time of the attempt that took a snapshot, by whether its sandbox had a pod.",
+                "source",
+                &READY_BUCKETS,
+            )?,
             leader: add(registry, IntGauge::new("sandyard_controller_leader", "1 while this controller leads."))?,
             starts: counters("sandyard_sandbox_starts_total", "Pods given to sandboxes, warm or cold.", &["start"])?,
             sleeps: add(
@@ -67,14 +97,16 @@ impl Metrics {
             reconcile_errors: counters("sandyard_reconcile_errors_total", "Failed reconciles.", &["kind", "reason"])?,
         };
         // Series that exist from the start give `rate` their first increase, and dashboards a zero.
-        for phase in Phase::ALL {
-            metrics.sandboxes.with_label_values(&[phase.to_string()]);
-        }
+        metrics.step_down();
         for start in ["warm", "cold"] {
             metrics.starts.with_label_values(&[start]);
             metrics.time_to_ready.with_label_values(&[start]);
         }
-        metrics.reconcile_errors.with_label_values(&["sandbox", sandyard_crds::Reason::ApiError.as_str()]);
+        for (result, source) in [("ok", "pod"), ("failed", "store")] {
+            metrics.restores.with_label_values(&[result]);
+            metrics.time_to_snapshot.with_label_values(&[source]);
+        }
+        metrics.reconcile_errors.with_label_values(&["sandbox", Reason::ApiError.as_str()]);
         Ok(metrics)
     }
 
@@ -83,6 +115,27 @@ impl Metrics {
             if let Some(phase) = phase.filter(|_| old != new) {
                 self.sandboxes.with_label_values(&[phase.to_string()]).add(change);
             }
+        }
+    }
+
+    pub fn isolation_changed(&self, kind: &str, old: Option<&[Condition]>, new: Option<&[Condition]>) {
+        let is_open = |it: &Condition| it.type_ == ISOLATED && it.reason == Reason::NetworkPolicyNotEnforced.as_str();
+        let [old, new] = [old, new].map(|conditions| i64::from(conditions.unwrap_or_default().iter().any(is_open)));
+        if old != new {
+            self.unenforced.with_label_values(&[kind]).add(new - old);
+        }
+    }
+
+    pub fn saving_changed(&self, old: Option<&[Condition]>, new: Option<&[Condition]>) {
+        let fails = |it: &Condition| it.type_ == FILES_KEPT && it.reason == Reason::SaveFailed.as_str();
+        let [old, new] = [old, new].map(|conditions| i64::from(conditions.unwrap_or_default().iter().any(fails)));
+        self.failing_saves.add(new - old);
+    }
+
+    /// Each argument says whether the snapshot is ready.
+    pub fn snapshot_changed(&self, old: Option<bool>, new: Option<bool>) {
+        for (ready, change) in [(old, -1), (new, 1)] {
+            ready.into_iter().for_each(|ready| self.snapshots.with_label_values(&[ready.to_string()]).add(change));
         }
     }
 
@@ -101,6 +154,13 @@ impl Metrics {
     pub fn step_down(&self) {
         self.leader.set(0);
         self.pool_pods.reset();
+        self.failing_saves.set(0);
+        for ready in ["true", "false"] {
+            self.snapshots.with_label_values(&[ready]).set(0);
+        }
+        for kind in ["sandbox", "pool"] {
+            self.unenforced.with_label_values(&[kind]).set(0);
+        }
         for phase in Phase::ALL {
             self.sandboxes.with_label_values(&[phase.to_string()]).set(0);
         }

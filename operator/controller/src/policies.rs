@@ -4,46 +4,60 @@
 
 use std::time::Duration;
 
+use kube::ResourceExt;
 use kube::api::Preconditions;
+use sandyard_crds::labels;
+use serde_json::json;
 
 use crate::build;
-use crate::cluster::{Link, Name, is_status, owner_work, relation};
+use crate::cluster::{Name, Reference, is_status, owner_work, relation};
 use crate::context::Context;
 use crate::plan::Plan;
 use crate::problem::Problem;
 
 const RETRY: Duration = Duration::from_secs(15);
 
+/// Whether the policy that `plan` asks for is in place, with the current rules.
 pub fn exists(context: &Context, namespace: &str, plan: &Plan) -> bool {
-    let name = |id: &String| Name::new(namespace, &build::policy_name(id));
-    plan.network_id.iter().all(|id| context.cluster.policies.get(&name(id)).is_some())
+    build::policy(plan, &context.config).is_none_or(|policy| {
+        let found = context.cluster.policies.get(&Name::new(namespace, &policy.name_any()));
+        found.is_some_and(|found| policy.annotations().get(labels::RULES) == Some(&found.rules))
+    })
 }
 
+/// Creates the policy, or brings its rules up to date.
 pub async fn create(context: &Context, namespace: &str, plan: &Plan) -> Result<(), Problem> {
-    let Some((id, spec)) = plan.network_id.as_ref().zip(build::policy_spec(&plan.network, &context.config)?) else {
-        return Ok(());
-    };
-    let policies = &context.cluster.policies;
-    let outcome = match policies.create(namespace, &build::policy(id, spec)).await {
-        Err(error) if is_status(&error, 409) => {
-            let refreshed = policies.refresh(&Name::new(namespace, &build::policy_name(id)), |it| it.id == *id).await;
-            refreshed.and(if exists(context, namespace, plan) { Ok(()) } else { Err(error) })
+    let Some(policy) = build::policy(plan, &context.config) else { return Ok(()) };
+    let (policies, name) = (&context.cluster.policies, Name::new(namespace, &policy.name_any()));
+    let write = async {
+        if policies.get(&name).is_none() {
+            match policies.create(namespace, &policy).await {
+                Err(error) if is_status(&error, 409) => {
+                    policies.refresh(&name, |it| plan.network_id.as_ref() == Some(&it.id)).await?;
+                    policies.get(&name).ok_or(error)?;
+                }
+                outcome => outcome?,
+            }
         }
-        outcome => outcome,
+        if exists(context, namespace, plan) {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"annotations": policy.metadata.annotations}, "spec": policy.spec});
+        policies.merge(&name, &patch).await
     };
-    outcome.map_err(|error| Problem::from_api("create the NetworkPolicy", &error))
+    write.await.map_err(|error| Problem::from_api("create the NetworkPolicy", &error))
 }
 
 /// `id` is the policy's namespace and label value.
 pub async fn reconcile(context: &Context, id: &Name) -> Option<Duration> {
-    let (cluster, link) = (&context.cluster, Link::new(relation::POLICY, id.namespace(), id.name()));
+    let (cluster, link) = (&context.cluster, Reference::new(relation::POLICY, id.namespace(), id.name()));
     let name = id.sibling(&build::policy_name(id.name()));
     let Some(policy) = cluster.policies.get(&name) else {
-        let owners = cluster.pods.linked(link).into_iter().filter_map(|(name, pod)| owner_work(&name, &pod.owner));
+        let owners = cluster.pods.referrers(link).into_iter().filter_map(|(name, pod)| owner_work(&name, &pod.owner));
         owners.for_each(|work| context.queue.add(work));
         return None;
     };
-    if cluster.pods.is_linked(link) {
+    if cluster.pods.is_referenced(link) {
         return None;
     }
     let only_if = Preconditions { uid: Some(policy.uid.clone()), resource_version: None };

@@ -1,4 +1,4 @@
-//! Why something is not as it should be, in words for `kubectl describe`.
+//! A reason and a message for conditions and Events, as `kubectl describe` shows them.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
@@ -21,6 +21,17 @@ impl Problem {
         Self { reason, message }
     }
 
+    /// For text from a pod, which is not trusted. Line breaks stay, as they can be a command's output.
+    pub fn quoting(reason: Reason, text: &str) -> Self {
+        Self::new(reason, text.replace(|letter: char| letter.is_control() && letter != '\n', " "))
+    }
+
+    /// What a condition says.
+    pub fn of(condition: &Condition) -> Option<Self> {
+        let reason = Reason::ALL.iter().find(|reason| reason.as_str() == condition.reason)?;
+        Some(Self::new(*reason, &*condition.message))
+    }
+
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Reason::InvalidSpec, message)
     }
@@ -30,7 +41,10 @@ impl Problem {
         let kube::Error::Api(status) = error else {
             return Self::new(Reason::ApiError, format!("cannot {attempt}: {error}"));
         };
+        // A webhook or an admission policy chooses its own code, and may allow the request later.
+        let is_denial = ["denied the request", "denied request"].iter().any(|words| status.message.contains(words));
         let reason = match status.code {
+            _ if is_denial => Reason::Forbidden,
             400 | 422 => Reason::InvalidSpec,
             403 if status.message.contains("because it is being terminated") => Reason::Stopping,
             403 if status.message.contains("quota") => Reason::QuotaExceeded,
@@ -41,7 +55,7 @@ impl Problem {
         Self::new(reason, format!("cannot {attempt}: {}", status.message))
     }
 
-    /// Only an edit can mend it, so trying again is pointless.
+    /// Only an edit can fix it, so retrying is pointless.
     pub fn is_final(&self) -> bool {
         self.reason == Reason::InvalidSpec
     }

@@ -1,141 +1,159 @@
 //! The pod of a sandbox or of a warm pool. It holds nothing of its tenant: that comes with the binding.
 
-use sandyard_crds::labels;
-use sandyard_protocol::pod::{
-    API_PORT, CONTROL_PORT, CONTROLLER_KEY_VARIABLE, HOME, POD_UID_VARIABLE, PRESTART_VARIABLE, STATE_DIR,
-    STATE_DIR_VARIABLE, USER_ID,
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{
+    Affinity, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSchedulingGate, PodSecurityContext, PodSpec,
+    SeccompProfile, Sysctl,
 };
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use sandyard_crds::{Resources, Root, labels};
+use sandyard_protocol::egress::LOW_PORTS_SYSCTL;
+use sandyard_protocol::pod::USER_ID;
+use serde_json::json;
 
-use crate::config::Defaults;
-use crate::plan::Plan;
+use super::containers::{container, init_containers};
+use super::dns::dns_config;
+use super::volumes::volumes;
+use crate::config::Config;
+use crate::nodes::HOSTNAME_LABEL;
+use crate::plan::{DISK, Plan, RESIZABLE, User};
 
-pub const CONTAINER: &str = "sandbox";
-pub const VOLUME_PREFIX: &str = "sandyard-";
-pub const HOME_VOLUME: &str = "sandyard-home";
-const AGENT_DIR: &str = "/opt/sandyard";
-const SHM: &str = "/dev/shm";
-pub const RESERVED_MOUNTS: [&str; 4] = [HOME, STATE_DIR, AGENT_DIR, SHM];
+/// The value of [`labels::LAYOUT`]. A warm pod with another is replaced, and a sandbox's pod is left as it is.
+pub const LAYOUT: &str = "2";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// These keep node autoscalers from evicting a pod just to save a node. They do not hold up a drain.
+const PROTECTED: [(&str, &str); 2] = [(DO_NOT_DISRUPT, "true"), (SAFE_TO_EVICT, "false")];
 
-pub struct PodIdentity<'a> {
+/// The fields that differ between pods of the same plan.
+pub struct PodInstance<'a> {
+    pub namespace: &'a str,
     pub name: &'a str,
-    pub owners: Value,
+    pub owners: Vec<OwnerReference>,
     /// The label that names its sandbox or its pool.
     pub label: (&'static str, &'a str),
     /// The claim for the home directory.
     pub claim: Option<&'a str>,
     pub controller_key: &'a str,
+    /// Whether to request the whole disk limit, as the cluster would otherwise lower the limit to the request.
+    pub reserves_disk: bool,
+    /// For a warm pod, the id of the snapshot that it is to be filled from.
+    pub snapshot: Option<&'a str>,
 }
 
-pub fn pod(plan: &Plan, identity: &PodIdentity<'_>, defaults: &Defaults) -> Value {
-    let options = &plan.pod;
-    let mut pod_labels = json!(options.labels);
-    pod_labels[labels::MANAGED_BY] = labels::MANAGER.into();
-    pod_labels[identity.label.0] = identity.label.1.into();
-    if let Some(id) = &plan.network_id {
-        pod_labels[labels::NETWORK] = id.as_str().into();
+impl PodInstance<'_> {
+    pub(super) fn is_warm(&self) -> bool {
+        self.label.0 == labels::POOL
     }
-    let mut annotations = json!(options.annotations);
-    annotations[labels::BLUEPRINT] = plan.restart_digest.as_str().into();
-    annotations[labels::MADE_FROM] = plan.whole_digest.as_str().into();
-
-    let mut volumes = vec![
-        match identity.claim {
-            Some(claim) => json!({"name": HOME_VOLUME, "persistentVolumeClaim": {"claimName": claim}}),
-            None => json!({"name": HOME_VOLUME, "emptyDir": {}}),
-        },
-        json!({"name": "sandyard-state", "emptyDir": {"medium": "Memory"}}),
-        json!({"name": "sandyard-shm", "emptyDir": {"medium": "Memory", "sizeLimit": defaults.shm_size}}),
-    ];
-    volumes.extend(plan.injects_agent.then(|| json!({"name": "sandyard-agent", "emptyDir": {}})));
-    volumes.extend(options.volumes.iter().map(|volume| json!(volume)));
-
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {
-            "name": identity.name,
-            "labels": pod_labels,
-            "annotations": annotations,
-            "ownerReferences": identity.owners,
-        },
-        "spec": {
-            "hostname": "sandbox",
-            "automountServiceAccountToken": options.service_account_name.is_some(),
-            "serviceAccountName": options.service_account_name,
-            "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": defaults.termination_grace_period_seconds,
-            "runtimeClassName": plan.runtime_class_name,
-            "nodeSelector": options.node_selector,
-            "tolerations": options.tolerations,
-            "affinity": options.affinity,
-            "priorityClassName": options.priority_class_name,
-            "imagePullSecrets": options.image_pull_secrets,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": USER_ID,
-                "runAsGroup": USER_ID,
-                "fsGroup": USER_ID,
-                // Otherwise every wake would walk the whole workspace, and make each file group-writable.
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            "initContainers": plan.injects_agent.then(|| [installer(plan, defaults)]),
-            "containers": [container(plan, identity.controller_key)],
-            "volumes": volumes,
-        },
-    })
 }
 
-/// It has no readiness probe: the controller's binding is the test, and comes sooner.
-fn container(plan: &Plan, controller_key: &str) -> Value {
-    let mut mounts = vec![
-        json!({"name": HOME_VOLUME, "mountPath": HOME}),
-        json!({"name": "sandyard-state", "mountPath": STATE_DIR}),
-        json!({"name": "sandyard-shm", "mountPath": SHM}),
-    ];
-    mounts.extend(
-        plan.injects_agent.then(|| json!({"name": "sandyard-agent", "mountPath": AGENT_DIR, "readOnly": true})),
-    );
-    mounts.extend(plan.pod.volume_mounts.iter().map(|mount| json!(mount)));
-    let prestart = plan.prestart.iter().map(|helper| helper.name()).collect::<Vec<_>>().join(",");
-    json!({
-        "name": CONTAINER,
-        "image": plan.image,
-        "imagePullPolicy": plan.pod.image_pull_policy,
-        "command": [format!("{}/sandyard-agent", if plan.injects_agent { AGENT_DIR } else { "/usr/local/bin" })],
-        "workingDir": HOME,
-        "env": [
-            {"name": POD_UID_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
-            {"name": CONTROLLER_KEY_VARIABLE, "value": controller_key},
-            {"name": STATE_DIR_VARIABLE, "value": STATE_DIR},
-            {"name": PRESTART_VARIABLE, "value": prestart},
-            {"name": "HOME", "value": HOME},
-        ],
-        "ports": [{"name": "api", "containerPort": API_PORT}, {"name": "control", "containerPort": CONTROL_PORT}],
-        "resources": plan.resources,
-        "securityContext": security_context(plan.allow_root),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": mounts,
-    })
+pub fn pod(plan: &Plan, instance: &PodInstance<'_>, config: &Config) -> Pod {
+    let (options, defaults) = (plan.pod.clone(), &config.sandbox);
+    let mut resources = plan.resources.clone();
+    if instance.reserves_disk {
+        resources.requests.extend(plan.resources.limits.get(DISK).map(|limit| (DISK.to_owned(), limit.clone())));
+    }
+    let has_own_claim = instance.claim.is_some() && plan.existing_claim().is_none();
+    let needs_preparer = has_own_claim && plan.must_keep_owners() && plan.identity.uid().is_some();
+    let dns_config = dns_config(instance.namespace, config);
+    let spec = PodSpec {
+        dns_policy: dns_config.as_ref().map(|_| "None".into()),
+        dns_config,
+        hostname: Some("sandbox".into()),
+        automount_service_account_token: Some(options.service_account_name.is_some()),
+        service_account_name: options.service_account_name,
+        enable_service_links: Some(false),
+        termination_grace_period_seconds: Some(defaults.termination_grace_period_seconds),
+        runtime_class_name: plan.runtime_class_name.clone(),
+        node_selector: Some(options.node_selector),
+        tolerations: Some(options.tolerations),
+        affinity: affinity(plan),
+        host_users: (plan.root == Root::UserNamespace).then_some(false),
+        priority_class_name: options.priority_class_name,
+        image_pull_secrets: Some(options.image_pull_secrets),
+        scheduling_gates: needs_preparer.then(|| vec![PodSchedulingGate { name: labels::PREPARED.into() }]),
+        security_context: Some(security_context(plan)),
+        init_containers: plan.injects_agent.then(|| init_containers(plan, &resources, defaults)),
+        containers: vec![container(plan, &resources, instance)],
+        volumes: Some(volumes(plan, instance.claim, defaults)),
+        ..PodSpec::default()
+    };
+    Pod { metadata: metadata(plan, instance, &resources), spec: Some(spec), status: None }
 }
 
-fn installer(plan: &Plan, defaults: &Defaults) -> Value {
-    json!({
-        "name": "install-agent",
-        "image": defaults.agent_image,
-        "imagePullPolicy": defaults.pod.image_pull_policy,
-        "args": ["install", AGENT_DIR],
-        // The same amounts, so that it changes neither the pod's QoS class nor its share of a quota.
-        "resources": plan.resources,
-        "securityContext": security_context(false),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": "sandyard-agent", "mountPath": AGENT_DIR}],
-    })
+fn metadata(plan: &Plan, instance: &PodInstance<'_>, resources: &Resources) -> ObjectMeta {
+    let mut pod_labels = plan.pod.labels.clone();
+    pod_labels.extend(strings([(labels::MANAGED_BY, labels::MANAGER), instance.label]));
+    pod_labels.extend(strings(plan.network_id.as_deref().map(|id| (labels::NETWORK, id))));
+
+    let disruption = if instance.is_warm() { &[(SAFE_TO_EVICT, "true")][..] } else { &PROTECTED };
+    let mut annotations = strings(disruption.iter().copied());
+    annotations.extend(plan.pod.annotations.clone());
+    annotations.extend(strings([
+        (labels::LAYOUT, LAYOUT),
+        (labels::IMAGE, plan.image.as_str()),
+        (labels::BLUEPRINT, plan.restart_digest.as_str()),
+        (labels::MADE_FROM, plan.whole_digest.as_str()),
+        (labels::SIZE, asked(&plan.resources, &RESIZABLE).as_str()),
+        (labels::DISK, asked(resources, &[DISK]).as_str()),
+    ]));
+    annotations.extend(strings(instance.snapshot.map(|id| (labels::SNAPSHOT, id))));
+    ObjectMeta {
+        name: Some(instance.name.into()),
+        labels: Some(pod_labels),
+        annotations: Some(annotations),
+        owner_references: Some(instance.owners.clone()),
+        ..ObjectMeta::default()
+    }
 }
 
-/// With root, the pod meets the `baseline` Pod Security Standard; otherwise `restricted`.
-fn security_context(allow_root: bool) -> Value {
-    let dropped = if allow_root { "NET_RAW" } else { "ALL" };
-    json!({"allowPrivilegeEscalation": allow_root, "capabilities": {"drop": [dropped]}})
+/// A node must match one of the terms, so each of them gets the nodes to avoid.
+fn affinity(plan: &Plan) -> Option<Affinity> {
+    let mut affinity = plan.pod.affinity.as_deref().cloned();
+    if !plan.avoided_nodes.is_empty() {
+        let nodes = affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+        let terms =
+            &mut nodes.required_during_scheduling_ignored_during_execution.get_or_insert_default().node_selector_terms;
+        if terms.is_empty() {
+            terms.push(NodeSelectorTerm::default());
+        }
+        let values = Some(plan.avoided_nodes.values().cloned().collect());
+        let avoid = NodeSelectorRequirement { key: HOSTNAME_LABEL.into(), operator: "NotIn".into(), values };
+        terms.iter_mut().for_each(|term| term.match_expressions.get_or_insert_default().push(avoid.clone()));
+    }
+    affinity
+}
+
+fn security_context(plan: &Plan) -> PodSecurityContext {
+    let uid = plan.identity.uid();
+    PodSecurityContext {
+        run_as_non_root: (plan.identity.user != User::OfImage).then_some(true),
+        run_as_user: uid,
+        run_as_group: uid,
+        fs_group: (plan.has_fs_group() && plan.identity.user != User::Assigned).then_some(USER_ID.into()),
+        // Otherwise every wake would walk the whole workspace, and make each file group-writable.
+        fs_group_change_policy: Some("OnRootMismatch".into()),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        sysctls: Some(vec![Sysctl { name: LOW_PORTS_SYSCTL.0.into(), value: LOW_PORTS_SYSCTL.1.into() }]),
+        ..PodSecurityContext::default()
+    }
+}
+
+/// The annotations that protect a sandbox's pod, unless its blueprint says otherwise.
+pub fn protection(plan: &Plan) -> BTreeMap<String, String> {
+    strings(PROTECTED.map(|(name, ours)| (name, plan.pod.annotations.get(name).map_or(ours, String::as_str))))
+}
+
+/// The value of an annotation that records these of `resources`.
+pub fn asked(resources: &Resources, names: &[&str]) -> String {
+    let mut resources = resources.clone();
+    for side in [&mut resources.limits, &mut resources.requests] {
+        side.retain(|name, _| names.contains(&name.as_str()));
+    }
+    json!(resources).to_string()
+}
+
+pub(super) fn strings<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> BTreeMap<String, String> {
+    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }

@@ -30,21 +30,28 @@ impl<T: Cached> Cache<T> {
         self.client.request(request.map_err(kube::Error::BuildRequest)?).await
     }
 
-    pub async fn create(&self, namespace: &str, object: &Value) -> kube::Result<()> {
-        let created = self.send(Self::url(namespace).create(&PostParams::default(), object.to_string().into())).await?;
-        self.learn(created);
-        Ok(())
+    pub async fn create(&self, namespace: &str, object: &impl Serialize) -> kube::Result<()> {
+        self.create_with_version(namespace, object).await.map(drop)
+    }
+
+    /// Returns the version that was created. The cache may already hold a later one.
+    pub async fn create_with_version(&self, namespace: &str, object: &impl Serialize) -> kube::Result<String> {
+        let body = serde_json::to_vec(object).map_err(kube::Error::SerdeError)?;
+        let created = self.send(Self::url(namespace).create(&PostParams::default(), body)).await?;
+        let version = created.resource_version().unwrap_or_default();
+        self.apply_response(created);
+        Ok(version)
     }
 
     pub async fn merge(&self, name: &Name, patch: &Value) -> kube::Result<()> {
         let request = Self::url(name.namespace()).patch(name.name(), &PatchParams::default(), &Patch::Merge(patch));
-        self.send(request).await.map(|patched| self.learn(patched))
+        self.send(request).await.map(|patched| self.apply_response(patched))
     }
 
     pub async fn patch_subresource(&self, name: &Name, subresource: &str, patch: &Patch<&Value>) -> kube::Result<()> {
         let request =
             Self::url(name.namespace()).patch_subresource(subresource, name.name(), &PatchParams::default(), patch);
-        self.send(request).await.map(|patched| self.learn(patched))
+        self.send(request).await.map(|patched| self.apply_response(patched))
     }
 
     /// Fails with a conflict if `seen` is not the object's newest version.
@@ -58,7 +65,7 @@ impl<T: Cached> Cache<T> {
         });
         let url = Self::url(name.namespace());
         let request = url.replace_subresource("status", name.name(), &PostParams::default(), body.to_string().into());
-        self.send(request).await.map(|replaced| self.learn(replaced))
+        self.send(request).await.map(|replaced| self.apply_response(replaced))
     }
 
     /// An object that is already gone counts as deleted.
@@ -67,7 +74,7 @@ impl<T: Cached> Cache<T> {
         let request = Self::url(name.namespace()).delete(name.name(), &options).map_err(kube::Error::BuildRequest)?;
         match self.client.request::<Value>(request).await {
             Ok(answer) if answer["metadata"]["deletionTimestamp"].is_string() => {
-                self.learn(serde_json::from_value(answer).map_err(kube::Error::SerdeError)?);
+                self.apply_response(serde_json::from_value(answer).map_err(kube::Error::SerdeError)?);
             }
             Err(error) if !is_status(&error, 404) => return Err(error),
             _ => self.forget(name),
@@ -81,7 +88,7 @@ impl<T: Cached> Cache<T> {
             Ok(found)
                 if !T::OURS_ONLY || found.labels().get(labels::MANAGED_BY).is_some_and(|it| it == labels::MANAGER) =>
             {
-                self.learn(found);
+                self.apply_response(found);
             }
             Ok(found) if is_ours(&T::project(found.clone())) => {
                 self.merge(name, &json!({"metadata": {"labels": {labels::MANAGED_BY: labels::MANAGER}}})).await?;
@@ -92,13 +99,13 @@ impl<T: Cached> Cache<T> {
         Ok(())
     }
 
-    /// Follows one namespace, or all if `scope` is empty, for ever. Tells `filled` when the first list is in.
+    /// Follows one namespace, or all if `scope` is empty, forever. Tells `filled` when the first list is in.
     pub async fn watch(&self, scope: &str, filled: oneshot::Sender<()>) {
         let client = self.client.clone();
         let api: Api<T::Source> = if scope.is_empty() { Api::all(client) } else { Api::namespaced(client, scope) };
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
         config.label_selector = T::OURS_ONLY.then(|| format!("{}={}", labels::MANAGED_BY, labels::MANAGER));
-        let mut events = pin!(watcher(api, config).backoff(super::Reconnect::default()));
+        let mut events = pin!(watcher(api, config).backoff(super::WatchBackoff::default()));
         let (mut listed, mut filled) = (HashSet::new(), Some(filled));
         while let Some(event) = events.next().await {
             match event {
@@ -115,7 +122,7 @@ impl<T: Cached> Cache<T> {
                 }
                 Err(error) => {
                     tracing::warn!(resource = %T::Source::plural(&()), namespace = scope, %error, "a watch failed");
-                    // A deleted namespace takes our Role with it, and must not hold up the others.
+                    // Deleting a namespace also deletes our Role, which must not block the other namespaces.
                     if !scope.is_empty()
                         && matches!(&error, watcher::Error::InitialListFailed(it) if is_status(it, 403))
                     {

@@ -45,11 +45,12 @@ impl std::fmt::Display for Name {
     }
 }
 
-/// Something in a namespace that cached objects refer to. It is a hash, so check what a look-up returns.
+/// An index key for something in a namespace that cached objects refer to. It is a hash, so check what a lookup
+/// returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Link(u64);
+pub struct Reference(u64);
 
-impl Link {
+impl Reference {
     pub fn new(relation: &str, namespace: &str, target: &str) -> Self {
         let mut hasher = DefaultHasher::new();
         (relation, namespace, target).hash(&mut hasher);
@@ -69,7 +70,7 @@ pub trait Cached: Send + Sync + 'static {
 
     fn project(source: Self::Source) -> Self;
 
-    fn links(&self, _namespace: &str) -> Vec<Link> {
+    fn references(&self, _namespace: &str) -> Vec<Reference> {
         Vec::new()
     }
 }
@@ -85,7 +86,7 @@ pub struct Cache<T> {
 
 struct Contents<T> {
     objects: HashMap<Name, (u64, Arc<T>)>,
-    index: BTreeSet<(Link, Name)>,
+    index: BTreeSet<(Reference, Name)>,
     /// The newest version that each watch has delivered, by its namespace. A watch of all has an empty one.
     watched_up_to: HashMap<String, u64>,
 }
@@ -112,17 +113,20 @@ impl<T: Cached> Cache<T> {
         self.contents.read().objects.keys().cloned().collect()
     }
 
-    pub fn linked(&self, link: Link) -> Vec<(Name, Arc<T>)> {
+    pub fn referrers(&self, reference: Reference) -> Vec<(Name, Arc<T>)> {
         let contents = self.contents.read();
-        contents.linked(link).filter_map(|name| Some((name.clone(), contents.objects.get(name)?.1.clone()))).collect()
+        contents
+            .referrers(reference)
+            .filter_map(|name| Some((name.clone(), contents.objects.get(name)?.1.clone())))
+            .collect()
     }
 
-    pub fn is_linked(&self, link: Link) -> bool {
-        self.contents.read().linked(link).next().is_some()
+    pub fn is_referenced(&self, reference: Reference) -> bool {
+        self.contents.read().referrers(reference).next().is_some()
     }
 
-    /// Takes in the answer to a read or write, unless the watch has passed it: it may have been deleted since.
-    pub(super) fn learn(&self, source: T::Source) {
+    /// Caches the response to a read or write, unless the watch is ahead of it: the object may have been deleted since.
+    pub fn apply_response(&self, source: T::Source) {
         let (name, version) = (Name::of(&source), version(&source));
         let value = T::project(source);
         let mut contents = self.contents.write();
@@ -132,11 +136,11 @@ impl<T: Cached> Cache<T> {
         }
     }
 
-    pub(super) fn forget(&self, name: &Name) {
+    pub fn forget(&self, name: &Name) {
         self.store(&mut self.contents.write(), name.clone(), u64::MAX, None);
     }
 
-    pub(super) fn apply_event(&self, scope: &str, source: T::Source, deleted: bool) {
+    pub fn apply_event(&self, scope: &str, source: T::Source, deleted: bool) {
         let (name, version) = (Name::of(&source), version(&source));
         let value = (!deleted).then(|| T::project(source));
         let mut contents = self.contents.write();
@@ -145,7 +149,7 @@ impl<T: Cached> Cache<T> {
     }
 
     /// Takes in one object of a list. It replaces anything, since versions go back when etcd is restored.
-    pub(super) fn apply_listed(&self, source: T::Source) {
+    pub fn apply_listed(&self, source: T::Source) {
         let (name, version) = (Name::of(&source), version(&source));
         let value = T::project(source);
         let mut contents = self.contents.write();
@@ -156,7 +160,7 @@ impl<T: Cached> Cache<T> {
     }
 
     /// Drops what a whole list of `scope` did not hold.
-    pub(super) fn finish_list(&self, scope: &str, listed: &HashSet<Name>) {
+    pub fn finish_list(&self, scope: &str, listed: &HashSet<Name>) {
         let mut contents = self.contents.write();
         contents.watched_up_to.remove(scope);
         let in_scope = contents.objects.keys().filter(|name| scope.is_empty() || name.namespace() == scope);
@@ -172,11 +176,13 @@ impl<T: Cached> Cache<T> {
             return;
         }
         let (old, new) = (contents.objects.remove(&name).map(|(_, old)| old), value.map(Arc::new));
-        for link in old.iter().flat_map(|old| old.links(name.namespace())) {
-            contents.index.remove(&(link, name.clone()));
+        for reference in old.iter().flat_map(|old| old.references(name.namespace())) {
+            contents.index.remove(&(reference, name.clone()));
         }
         if let Some(new) = &new {
-            contents.index.extend(new.links(name.namespace()).into_iter().map(|link| (link, name.clone())));
+            contents
+                .index
+                .extend(new.references(name.namespace()).into_iter().map(|reference| (reference, name.clone())));
             contents.objects.insert(name.clone(), (version, new.clone()));
         }
         (self.on_change)(&name, old.as_deref(), new.as_deref());
@@ -184,7 +190,10 @@ impl<T: Cached> Cache<T> {
 }
 
 impl<T> Contents<T> {
-    fn linked(&self, link: Link) -> impl Iterator<Item = &Name> {
-        self.index.range((link, Name("".into()))..).take_while(move |(found, _)| *found == link).map(|(_, name)| name)
+    fn referrers(&self, reference: Reference) -> impl Iterator<Item = &Name> {
+        self.index
+            .range((reference, Name("".into()))..)
+            .take_while(move |(found, _)| *found == reference)
+            .map(|(_, name)| name)
     }
 }

@@ -1,17 +1,20 @@
 //! What is cached of each kind of object, and what each refers to.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::core::error_boundary::InvalidObject;
 use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::{Resource, ResourceExt};
-use sandyard_crds::{Phase, Sandbox, SandboxTemplate, labels};
+use sandyard_crds::{Phase, Sandbox, SandboxSnapshot, SandboxTemplate, labels};
+use sandyard_protocol::secrets::TICKET_SALT_ANNOTATION;
 
-use super::{Cached, Link};
-use crate::facts::{ClaimFacts, PodFacts};
+use super::{Cache, Cached, Name, Reference};
+use crate::facts::{ClaimFacts, Owner, PodFacts};
 
 pub mod relation {
     pub const OWNER: &str = "owner";
@@ -19,6 +22,12 @@ pub mod relation {
     pub const TEMPLATE: &str = "template";
     pub const SECRET: &str = "secret";
     pub const CONFIG_MAP: &str = "config map";
+    pub const CLAIM: &str = "claim";
+    pub const SNAPSHOT: &str = "snapshot";
+    /// From a snapshot to the name of the Sandbox that it is taken from.
+    pub const SOURCE: &str = "source";
+    /// From a pod or claim that has no owner to the name of the Sandbox that it served.
+    pub const ORPHAN: &str = "orphan";
 }
 
 /// One stored object that our types cannot read must not end the watch of all others.
@@ -32,7 +41,14 @@ impl<K: Resource> Parsed<K> {
         match guard.0 {
             Ok(mut object) => {
                 let metadata = object.meta_mut();
-                (metadata.managed_fields, metadata.annotations, metadata.labels) = (None, None, None);
+                let only = |all: Option<BTreeMap<String, String>>, names: &[&str]| {
+                    let kept = all?.into_iter().filter(|(name, _)| names.contains(&name.as_str()));
+                    Some(kept.collect::<BTreeMap<_, _>>()).filter(|kept| !kept.is_empty())
+                };
+                metadata.managed_fields = None;
+                metadata.labels = only(metadata.labels.take(), &[labels::TEAM]);
+                metadata.annotations =
+                    only(metadata.annotations.take(), &[TICKET_SALT_ANNOTATION, labels::FILES, labels::RESERVED_POD]);
                 Self::Valid(Arc::new(object))
             }
             Err(invalid) => Self::Invalid(Box::new(invalid)),
@@ -48,6 +64,10 @@ impl<K: Resource> Parsed<K> {
 }
 
 impl Parsed<Sandbox> {
+    pub fn conditions(&self) -> &[Condition] {
+        self.valid().and_then(|it| it.status.as_ref()).map_or(&[], |status| &status.conditions)
+    }
+
     pub fn phase(&self) -> Phase {
         self.valid().map_or(Phase::Failed, |it| it.status.as_ref().and_then(|it| it.phase).unwrap_or(Phase::Pending))
     }
@@ -61,18 +81,25 @@ impl Cached for Parsed<Sandbox> {
         Self::new(source)
     }
 
-    fn links(&self, namespace: &str) -> Vec<Link> {
+    fn references(&self, namespace: &str) -> Vec<Reference> {
         let Some(sandbox) = self.valid() else { return Vec::new() };
         let inherited = sandbox.status.iter().flat_map(|status| &status.template).flat_map(|template| &template.env);
         let sources = sandbox.spec.env.iter().chain(inherited).filter_map(|variable| variable.value_from.as_ref());
-        let link = |relation, target: &str| Link::new(relation, namespace, target);
-        let mut links = vec![link(relation::SECRET, &sandbox.api_key_ref().name)];
-        links.extend(sandbox.spec.template.iter().map(|name| link(relation::TEMPLATE, name)));
-        for source in sources {
-            links.extend(source.secret_key_ref.iter().map(|it| link(relation::SECRET, &it.name)));
-            links.extend(source.config_map_key_ref.iter().map(|it| link(relation::CONFIG_MAP, &it.name)));
+        let reference = |relation, target: &str| Reference::new(relation, namespace, target);
+        let mut references = vec![reference(relation::SECRET, &sandbox.api_key_ref().name)];
+        references.extend(sandbox.spec.template.iter().map(|name| reference(relation::TEMPLATE, name)));
+        let template = sandbox.status.as_ref().and_then(|status| status.template.as_ref());
+        for blueprint in template.map(|template| &template.blueprint).into_iter().chain([&sandbox.spec.blueprint]) {
+            references.extend(blueprint.snapshot.iter().map(|name| reference(relation::SNAPSHOT, name)));
+            let headers = blueprint.network.iter().flat_map(|network| network.header_secrets());
+            references.extend(headers.map(|it| reference(relation::SECRET, &it.name)));
         }
-        links
+        references.extend(Owner::of(&sandbox.metadata).map(|owner| reference(relation::OWNER, &owner.uid)));
+        for source in sources {
+            references.extend(source.secret_key_ref.iter().map(|it| reference(relation::SECRET, &it.name)));
+            references.extend(source.config_map_key_ref.iter().map(|it| reference(relation::CONFIG_MAP, &it.name)));
+        }
+        references
     }
 }
 
@@ -82,6 +109,48 @@ impl Cached for Parsed<SandboxTemplate> {
 
     fn project(source: Self::Source) -> Self {
         Self::new(source)
+    }
+
+    fn references(&self, namespace: &str) -> Vec<Reference> {
+        let snapshot = self.valid().and_then(|template| template.spec.blueprint.snapshot.as_ref());
+        snapshot.map(|name| Reference::new(relation::SNAPSHOT, namespace, name)).into_iter().collect()
+    }
+}
+
+impl Cached for Parsed<SandboxSnapshot> {
+    type Source = DeserializeGuard<SandboxSnapshot>;
+    const OURS_ONLY: bool = false;
+
+    fn project(source: Self::Source) -> Self {
+        Self::new(source)
+    }
+
+    fn references(&self, namespace: &str) -> Vec<Reference> {
+        let Some(snapshot) = self.valid() else { return Vec::new() };
+        let owner = Owner::of(&snapshot.metadata).map(|owner| Reference::new(relation::OWNER, namespace, &owner.uid));
+        // One that is ready no longer depends on its sandbox.
+        let source =
+            (!snapshot.is_ready()).then(|| Reference::new(relation::SOURCE, namespace, &snapshot.spec.sandbox));
+        owner.into_iter().chain(source).collect()
+    }
+}
+
+impl<K> Cache<Parsed<K>>
+where
+    Parsed<K>: Cached,
+    K: Resource,
+{
+    pub fn valid(&self, name: &Name) -> Option<Arc<K>> {
+        self.get(name)?.valid().cloned()
+    }
+
+    pub fn valid_referrers(&self, reference: Reference) -> impl Iterator<Item = Arc<K>> + use<K> {
+        self.referrers(reference).into_iter().filter_map(|(_, object)| object.valid().cloned())
+    }
+
+    pub fn owned_by(&self, namespace: &str, owner_uid: &str) -> Vec<Arc<K>> {
+        let referrers = self.valid_referrers(Reference::new(relation::OWNER, namespace, owner_uid));
+        referrers.filter(|it| Owner::of(it.meta()).is_some_and(|owner| owner.uid == owner_uid)).collect()
     }
 }
 
@@ -93,9 +162,11 @@ impl Cached for PodFacts {
         Self::from(&pod)
     }
 
-    fn links(&self, namespace: &str) -> Vec<Link> {
-        let policy = self.network_id.iter().map(|id| Link::new(relation::POLICY, namespace, id));
-        policy.chain([Link::new(relation::OWNER, namespace, &self.owner.uid)]).collect()
+    fn references(&self, namespace: &str) -> Vec<Reference> {
+        let policy = self.network_id.iter().map(|id| Reference::new(relation::POLICY, namespace, id));
+        let claim = self.claim.iter().map(|name| Reference::new(relation::CLAIM, namespace, name));
+        let orphan = self.orphan_of.iter().map(|name| Reference::new(relation::ORPHAN, namespace, name));
+        policy.chain(claim).chain(orphan).chain([Reference::new(relation::OWNER, namespace, &self.owner.uid)]).collect()
     }
 }
 
@@ -106,11 +177,17 @@ impl Cached for ClaimFacts {
     fn project(claim: PersistentVolumeClaim) -> Self {
         Self::from(&claim)
     }
+
+    fn references(&self, namespace: &str) -> Vec<Reference> {
+        let sandbox = self.sandbox.iter().filter(|_| self.restored);
+        sandbox.map(|(_, name)| Reference::new(relation::ORPHAN, namespace, name)).collect()
+    }
 }
 
 pub struct PolicyFacts {
     pub id: String,
     pub uid: String,
+    pub rules: String,
 }
 
 impl Cached for PolicyFacts {
@@ -119,7 +196,8 @@ impl Cached for PolicyFacts {
 
     fn project(policy: Self::Source) -> Self {
         let id = policy.labels().get(labels::NETWORK).cloned().unwrap_or_default();
-        Self { id, uid: policy.uid().unwrap_or_default() }
+        let rules = policy.annotations().get(labels::RULES).cloned().unwrap_or_default();
+        Self { id, rules, uid: policy.uid().unwrap_or_default() }
     }
 }
 

@@ -1,74 +1,88 @@
-//! Deciding about a sandbox that has its pod: binding it, and noticing when it is idle.
+//! Deciding about a sandbox that has its pod: whether to keep the pod, and whether it can be bound.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use sandyard_crds::{Phase, Reason};
+use sandyard_crds::{Phase, Reason, Root, SandboxStatus};
 use serde_json::json;
 
-use super::Step;
-use super::decide::{Decision, UNUSED, starting};
+use super::decide::{Decision, starting};
+use super::{Step, pod_end, restart};
 use crate::facts::{PodFacts, PodState};
 use crate::plan::digest;
 use crate::problem::Problem;
 
-/// How often an agent is asked about its use when no deadline is nearer.
-const ACTIVITY_POLL: Duration = Duration::from_secs(300);
-const SHORTEST_POLL: Duration = Duration::from_secs(1);
 /// Failed calls after which an agent is no longer taken to be just starting. They span about ten seconds.
-const PATIENCE: u32 = 20;
+pub(super) const START_FAILURES: u32 = 20;
 
 impl Decision<'_> {
     pub(super) fn serve(mut self, pod: &Arc<PodFacts>, key: Result<String, Problem>) -> Step {
-        let has_served = self.report.status.binding.as_ref().is_some_and(|binding| binding.starts_with(&mark(pod)));
-        if let Some(why) = self.reason_to_replace(pod, has_served) {
+        let has_served = has_served(&self.report.status, pod);
+        if matches!(pod.state, PodState::Ended(_)) {
+            return self.replace(pod, pod_end::cause(Some(pod)));
+        }
+        if has_served && let Some(cause) = self.cannot_restart(pod) {
+            return self.replace(pod, cause);
+        }
+        if let Some(snapshot) = self.observed.desired.files.restores.as_ref().filter(|_| has_served) {
+            match self.wait_for_snapshots() {
+                Ok(()) => {
+                    let cause =
+                        Problem::new(Reason::Restoring, format!("it was restored from the snapshot {snapshot}"));
+                    return self.replace(pod, cause);
+                }
+                Err(problem) => self.report.outdated = Some(problem),
+            }
+        }
+        // The pod was about to go, and a wake or a resume has come in time.
+        self.report.status.last_pod_end.take_if(|end| end.pod_name == pod.name);
+        if let Some(why) = self.reason_to_replace(pod).filter(|_| !has_served) {
             return Step::DeletePod { pod: pod.clone(), why: Some(why) };
         }
         if self.woken && has_served {
             // Only a new binding ends an agreement to sleep.
             self.report.status.binding = Some(mark(pod));
         }
-        if let Some(step) = self.update_in_place(pod) {
+        if let Some(step) = self.announce_freeze_or_thaw(pod, has_served).or_else(|| self.update_in_place(pod)) {
             return step;
         }
-        let key_digest = match key.and_then(|digest| self.obstacle(pod).map_or(Ok(digest), Err)) {
+        self.report.isolation = self.observed.isolation.state(pod);
+        let blocker = self.binding_blocker(pod).or_else(|| self.isolation_blocker(pod).filter(|_| !has_served));
+        let key_digest = match key.and_then(|digest| blocker.map_or(Ok(digest), Err)) {
             Ok(digest) => digest,
+            Err(problem) if has_served && restart::failure(pod).is_some() => return self.report.pending(&problem),
             Err(problem) => return self.unready(has_served, &problem),
         };
-
-        let env = self.learned.env.as_ref();
-        let fingerprint =
-            self.fingerprint(pod, &key_digest, env.map_or(&self.observed.env_version, |env| &env.version));
-        let just_bound = self.learned.bound.as_ref() == Some(&fingerprint);
-        if !just_bound && self.report.status.binding.as_ref() != Some(&fingerprint) {
-            let Some(env) = env else { return Step::ReadEnv };
-            // A pod that is serving gets what there is, so that a missing variable never delays a new key.
-            let missing = env.problem.as_ref().filter(|problem| !has_served || problem.reason == Reason::ApiError);
-            return match missing.cloned().or_else(|| self.failure()) {
-                Some(problem) => self.unready(has_served, &problem),
-                None => Step::Bind { pod: pod.clone(), key_digest, fingerprint },
-            };
+        match self.fit_files(pod, has_served) {
+            Ok(step) => step.unwrap_or_else(|| self.bind(pod, key_digest, has_served)),
+            Err(problem) => self.unready(has_served, &problem),
         }
-        let incomplete = env.and_then(|env| env.problem.clone());
-        self.report.status.binding = Some(if incomplete.is_some() { mark(pod) } else { fingerprint });
-        self.report.status.pod_ip = pod.ip.map(|ip| ip.to_string());
-        self.report.outdated = incomplete.or(self.report.outdated.take());
-        if !has_served {
-            self.report.set_activity(self.now);
-        }
-        self.watch_idleness(pod, key_digest)
     }
 
-    /// A pod that has served is replaced only when it is over, since it may hold work.
-    fn reason_to_replace(&self, pod: &PodFacts, has_served: bool) -> Option<String> {
-        let outdated = self.observed.wanted.plan.as_ref().is_ok_and(|plan| plan.whole_digest != pod.whole_digest);
+    /// For a pod that has not served, and so holds no work.
+    fn reason_to_replace(&self, pod: &PodFacts) -> Option<String> {
+        let plan = self.observed.desired.plan.as_ref();
+        let outdated = plan.is_ok_and(|plan| plan.whole_digest != pod.whole_digest);
         match &pod.state {
-            PodState::Ended(cause) => Some(format!("it has ended: {cause}")),
-            _ if has_served => None,
             PodState::Stuck(_) if self.claim_is_managed(pod) && self.observed.claim.is_none() => {
                 Some("its workspace was deleted before it had started".into())
             }
             _ if pod.controller_key != self.observed.controller_key => Some("it trusts an earlier signing key".into()),
+            _ if pod.disk_limit_fell_to_request => Some("the cluster lowered its disk limit to its request".into()),
+            // A probe cannot tell whether the old policy or the new one is in force.
+            _ if plan.is_ok_and(|plan| plan.network_id != pod.network_id) => {
+                Some("its network changed before it had started".into())
+            }
+            _ if self.has_other_files() && self.wait_for_snapshots().is_ok() => {
+                Some("its files changed before it had started".into())
+            }
+            _ if plan.is_ok_and(|plan| plan.avoided_nodes.contains_key(&pod.node)) && pod.ip.is_none() => {
+                Some(format!("the node {} does not support user namespaces", pod.node))
+            }
+            _ if pod.is_current
+                && plan.is_ok_and(|plan| (&plan.image, plan.has_root()) != (&pod.image, pod.has_root)) =>
+            {
+                Some("the spec changed before it had started".into())
+            }
             PodState::Starting | PodState::Stuck(_) if outdated => {
                 Some("the spec changed before it had started".into())
             }
@@ -77,13 +91,20 @@ impl Decision<'_> {
     }
 
     /// Why the pod cannot be given a binding now.
-    fn obstacle(&self, pod: &PodFacts) -> Option<Problem> {
-        let unprepared = || self.learned.update_failure.clone().unwrap_or_else(starting);
+    pub(super) fn binding_blocker(&self, pod: &PodFacts) -> Option<Problem> {
+        let unprepared = || self.results.update_failure.clone().unwrap_or_else(starting);
         let unbound = self.report.status.binding.is_none();
         match &pod.state {
             PodState::Stuck(problem) => Some(problem.clone()),
             _ if pod.ip.is_none() => Some(starting()),
-            // Files must not land on a volume that would still go with the pod.
+            _ if unbound && self.report.status.root == Some(Root::UserNamespace) && !pod.user_namespace => {
+                Some(Problem::new(
+                    Reason::Forbidden,
+                    "the cluster dropped the pod's hostUsers: false, so its root would be root on the node: turn on the \
+                     feature gate UserNamespacesSupport, and delete the pod",
+                ))
+            }
+            // Files must not be written to a volume that would still be deleted with the pod.
             _ if unbound && self.claim_is_managed(pod) && self.own_claim().is_none() => Some(unprepared()),
             _ if unbound && !self.observed.has_policy => Some(unprepared()),
             _ if pod.controller_key != self.observed.controller_key => Some(Problem::new(
@@ -94,52 +115,18 @@ impl Decision<'_> {
         }
     }
 
-    fn claim_is_managed(&self, pod: &PodFacts) -> bool {
+    pub(super) fn claim_is_managed(&self, pod: &PodFacts) -> bool {
         pod.claim.is_some() && pod.claim == self.report.status.workspace_claim
     }
 
-    fn failure(&self) -> Option<Problem> {
-        let failure = self.learned.failure.clone()?;
-        let early = failure.reason == Reason::AgentUnreachable && self.memory.failures < PATIENCE;
+    pub(super) fn failure(&self) -> Option<Problem> {
+        let failure = self.results.failure.clone()?;
+        let early = failure.reason == Reason::AgentUnreachable && self.history.failures < START_FAILURES;
         Some(if early { starting() } else { failure })
     }
 
-    fn unready(self, has_served: bool, problem: &Problem) -> Step {
+    pub(super) fn unready(self, has_served: bool, problem: &Problem) -> Step {
         if has_served { self.report.finish(Phase::Running, problem) } else { self.wait(problem) }
-    }
-
-    /// The durations take part because a change to them must end an agreement to sleep.
-    fn fingerprint(&self, pod: &PodFacts, key_digest: &str, env_version: &str) -> String {
-        let wanted = &self.observed.wanted;
-        let inputs =
-            json!([pod.restarts, pod.ip, key_digest, env_version, wanted.idle_timeout, wanted.delete_after_idle]);
-        mark(pod) + &digest(&inputs)
-    }
-
-    fn watch_idleness(mut self, pod: &Arc<PodFacts>, key_digest: String) -> Step {
-        let wanted = &self.observed.wanted;
-        let idle_timeout = wanted.idle_timeout.filter(|_| pod.claim.is_some());
-        let sleep_after = idle_timeout.into_iter().chain(wanted.delete_after_idle).min();
-        let last_activity = self.report.last_activity().max(self.memory.last_activity.unwrap_or_default());
-        if self.learned.agreed_to_sleep == Some(true) {
-            if wanted.delete_after_idle.is_some_and(|limit| self.now >= last_activity + limit) {
-                return Step::DeleteSandbox { why: UNUSED };
-            }
-            if idle_timeout.is_some() && !self.woken {
-                self.report.set_activity(last_activity);
-                return self.sleep(Some(pod));
-            }
-        }
-        let poll = last_activity.max(self.memory.asked_at.unwrap_or_default()) + ACTIVITY_POLL;
-        let due = sleep_after.map_or(poll, |limit| poll.min(last_activity + limit));
-        if self.now >= due && self.learned.agreed_to_sleep.is_none() && self.learned.failure.is_none() {
-            return Step::AskIdle { pod: pod.clone(), key_digest, sleep_after };
-        }
-        self.report.note_activity(last_activity);
-        // Whatever an agent claims, it is not asked again at once.
-        self.report.look_again_by(due.max(self.memory.asked_at.unwrap_or_default() + SHORTEST_POLL));
-        let unreachable = self.failure().filter(|failure| failure.reason == Reason::AgentUnreachable);
-        self.report.finish(Phase::Running, &unreachable.unwrap_or_else(|| running(pod)))
     }
 }
 
@@ -148,11 +135,6 @@ pub(super) fn mark(pod: &PodFacts) -> String {
     digest(&json!(pod.uid))
 }
 
-fn running(pod: &PodFacts) -> Problem {
-    let message = match (pod.restarts, pod.last_exit.as_deref().unwrap_or("cause unknown")) {
-        (0, _) => String::new(),
-        (1, cause) => format!("the agent restarted once ({cause})"),
-        (count, cause) => format!("the agent restarted {count} times (last: {cause})"),
-    };
-    Problem::new(Reason::Running, message)
+pub(crate) fn has_served(status: &SandboxStatus, pod: &PodFacts) -> bool {
+    status.binding.as_ref().is_some_and(|binding| binding.starts_with(&mark(pod)))
 }

@@ -4,11 +4,13 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use sandyard_crds::{EnvSource, EnvVar, KeyRef, Reason, Sandbox};
-use sandyard_protocol::secrets::RootSecret;
+use sandyard_crds::{EnvSource, EnvVar, KeyRef, Reason, Sandbox, labels};
+use sandyard_protocol::secrets::{RootSecret, generate_key};
 
 use super::{Env, Key};
+use crate::build;
 use crate::cluster::{Cluster, Name};
 use crate::facts::Owner;
 use crate::problem::Problem;
@@ -18,17 +20,22 @@ const MAX_KEY_BYTES: usize = 4096;
 const MAX_VARIABLE_BYTES: usize = (128 << 10) - 2;
 
 pub fn key_version(cluster: &Cluster, root: &RootSecret, sandbox: &Sandbox) -> Option<String> {
+    let revision = cluster.secrets.get(&Name::of(sandbox).sibling(&sandbox.api_key_ref().name))?;
+    Some(key_version_at(root, sandbox, &revision.0))
+}
+
+/// For this `resourceVersion` of the key's Secret.
+pub fn key_version_at(root: &RootSecret, sandbox: &Sandbox, revision: &str) -> String {
     let reference = sandbox.api_key_ref();
-    let revision = cluster.secrets.get(&Name::of(sandbox).sibling(&reference.name))?;
     let generated = [u8::from(sandbox.spec.api_key_secret_ref.is_none())];
     let uid = sandbox.uid().unwrap_or_default();
-    Some(root.fingerprint(&[
+    root.fingerprint(&[
         uid.as_bytes(),
         &generated,
         reference.name.as_bytes(),
         reference.key.as_bytes(),
-        revision.0.as_bytes(),
-    ]))
+        revision.as_bytes(),
+    ])
 }
 
 pub fn env_version(cluster: &Cluster, root: &RootSecret, sandbox: &Name, env: &[EnvVar]) -> String {
@@ -54,12 +61,29 @@ pub async fn read_key(
     let secret = secret.ok_or_else(|| match sandbox.spec.api_key_secret_ref {
         Some(_) => Kind::Secret.missing(format!("the key's Secret {name} does not exist")),
         // The watch is about to say so, and then a new one is made.
-        None => Problem::new(Reason::Stopping, "waiting for an earlier key to go"),
+        None => Problem::new(Reason::Stopping, "waiting for an earlier key to be deleted"),
     })?;
+    let has_label = |label: &str, value: &str| secret.labels().get(label).is_some_and(|it| it == value);
+    let is_restored = secret.owner_references().is_empty()
+        && has_label(labels::MANAGED_BY, labels::MANAGER)
+        && has_label(labels::SANDBOX, &sandbox.name_any());
     match Owner::of(&secret.metadata).unwrap_or_default() {
         owner if owner.uid == uid || sandbox.spec.api_key_secret_ref.is_some() => {}
+        _ if is_restored => {
+            let metadata = serde_json::json!({
+                "metadata": {"resourceVersion": secret.resource_version(), "ownerReferences": build::owned_by(sandbox)},
+            });
+            let adopted = secrets.patch_metadata(name, &PatchParams::default(), &Patch::Merge(metadata)).await;
+            adopted.map_err(|error| Problem {
+                reason: Reason::ApiError,
+                ..Problem::from_api("take over the restored key", &error)
+            })?;
+        }
         owner if owner.kind == "Sandbox" && owner.name == sandbox.name_any() => {
-            return Err(Problem::new(Reason::Stopping, "waiting for the key of an earlier sandbox of this name to go"));
+            return Err(Problem::new(
+                Reason::Stopping,
+                "waiting for the key of an earlier sandbox of this name to be deleted",
+            ));
         }
         _ => {
             let remedy = "delete it, or name it in spec.apiKeySecretRef";
@@ -80,7 +104,32 @@ pub async fn read_key(
             format!("the entry {entry} of the Secret {name} must be one line of text, of 1 to {MAX_KEY_BYTES} bytes");
         return Err(Problem::new(Reason::InvalidKey, message));
     }
+    // Whoever had the earlier root secret can still compute a key that was derived from it.
+    if secret.annotations().get(labels::DERIVED_KEY).is_some_and(|it| is_from_earlier_root(it, root, key)) {
+        let key = generate_key();
+        let metadata = serde_json::json!({"resourceVersion": secret.resource_version(), "annotations": {labels::DERIVED_KEY: null}});
+        let patch = Patch::Merge(serde_json::json!({"metadata": metadata, "stringData": {entry: key}}));
+        let replaced = secrets.patch(name, &PatchParams::default(), &patch).await;
+        replaced
+            .map_err(|error| Problem { reason: Reason::ApiError, ..Problem::from_api("replace the key", &error) })?;
+        return Ok(Key { digest: root.key_digest(&uid, key.as_bytes()).to_hex(), version });
+    }
     Ok(Key { digest: root.key_digest(&uid, key).to_hex(), version })
+}
+
+/// The value of [`labels::DERIVED_KEY`].
+pub fn derivation(root: &RootSecret, key: &str) -> String {
+    format!("{} {}", fingerprint(&RootSecret::new(key.as_bytes())), fingerprint(root))
+}
+
+/// False once the user has put another key in the Secret.
+fn is_from_earlier_root(derivation: &str, root: &RootSecret, key: &[u8]) -> bool {
+    let (of_key, of_root) = derivation.split_once(' ').unwrap_or_default();
+    of_key == fingerprint(&RootSecret::new(key)) && of_root != fingerprint(root)
+}
+
+fn fingerprint(secret: &RootSecret) -> String {
+    secret.fingerprint(&[labels::DERIVED_KEY.as_bytes()])
 }
 
 /// Every variable that can be read, and the problem with one that cannot.

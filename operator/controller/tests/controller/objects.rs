@@ -16,8 +16,8 @@ fn the_default_pod() {
 
 #[test]
 fn the_default_network_policy() {
-    let network = serde_json::from_value(json!({"allow": [{"cidr": "10.0.5.9/24", "ports": [5432]}]})).unwrap();
-    insta::assert_yaml_snapshot!(build::policy("id", build::policy_spec(&network, &config()).unwrap().unwrap()));
+    let plan = plan(json!({"network": {"allow": [{"cidr": "10.0.5.9/24", "ports": [5432]}]}})).unwrap();
+    insta::assert_yaml_snapshot!(build::policy(&plan, &config()));
 }
 
 #[test]

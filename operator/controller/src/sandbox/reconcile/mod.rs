@@ -1,5 +1,7 @@
 //! Observes a sandbox, and carries out what [`decide`] asks for.
 
+mod calls;
+mod reserved;
 mod steps;
 
 use std::sync::Arc;
@@ -7,27 +9,28 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use sandyard_crds::Reason;
+use sandyard_crds::{Reason, Sandbox};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Learned, Memory, Observed, Step, Wanted, decide, tenant};
-use crate::cluster::{Name, Parsed, is_status};
+use super::{Desired, History, Observed, Related, Step, StepResults, backup_name, decide, tenant};
+use crate::cluster::{Name, Parsed, Reference, is_status, relation};
 use crate::context::Context;
+use crate::facts::PodFacts;
 use crate::install::Keys;
 use crate::policies;
 use crate::problem::Problem;
 
-/// A run that has not come to rest after this many steps gives way to others, and backs off.
+/// A run that has not finished after this many steps yields to others, and backs off.
 const MAX_STEPS: usize = 32;
 
 /// Why a run ends early.
-enum Halt {
+enum RunError {
     /// A guarded write found that our view is stale.
     Stale,
     Failed(Problem),
 }
 
-impl From<Problem> for Halt {
+impl From<Problem> for RunError {
     fn from(problem: Problem) -> Self {
         Self::Failed(problem)
     }
@@ -35,34 +38,36 @@ impl From<Problem> for Halt {
 
 /// Returns when to run again, if nothing changes before.
 pub async fn reconcile(context: &Arc<Context>, keys: &Keys, name: &Name) -> Option<Duration> {
-    let remembered = context.memories.lock().remove(name);
+    reserved::release(context, name);
+    let remembered = context.histories.lock().remove(name);
     let uid = match &*context.cluster.sandboxes.get(name)? {
         Parsed::Valid(sandbox) => sandbox.uid()?,
         Parsed::Invalid(invalid) => return context.report_unreadable(&context.cluster.sandboxes, name, invalid).await,
     };
-    let memory = remembered.filter(|(about, _)| *about == uid).map(|(_, memory)| memory).unwrap_or_default();
-    let mut run = Run { context, keys, name, uid, memory, learned: Learned::default(), new_secret: None };
-    let outcome = run.until_rest().await;
+    let mut history = remembered.filter(|(about, _)| *about == uid).map(|(_, history)| history).unwrap_or_default();
+    let save_id = history.save_id.take();
+    let mut run = Run { context, keys, name, uid, history, save_id, results: StepResults::default(), new_secret: None };
+    let outcome = run.run_steps().await;
     let outcome = run.finish_secret().await.and(outcome);
 
-    let failures = run.memory.failures;
-    run.memory.failures += 1;
-    let next = match (outcome, run.learned.failure.take().or(run.learned.update_failure.take())) {
+    let failures = run.history.failures;
+    run.history.failures += 1;
+    let next = match (outcome, run.results.failure.take().or(run.results.update_failure.take())) {
         (Ok(rest), None) => {
-            run.memory.failures = 0;
+            run.history.failures = 0;
             rest
         }
-        (Err(Halt::Stale), None) => Some(Duration::from_millis(2 << failures.min(10))),
+        (Err(RunError::Stale), None) => Some(Duration::from_millis(2 << failures.min(10))),
         (Ok(rest), Some(problem)) => {
             let pause = context.back_off("sandbox", name, &problem, failures);
-            // A deadline that is already past would defeat the pause.
+            // A deadline that is already past would defeat the backoff.
             rest.filter(|rest| !rest.is_zero()).into_iter().chain((!problem.is_final()).then_some(pause)).min()
         }
-        (Err(Halt::Failed(problem)), _) | (Err(Halt::Stale), Some(problem)) => {
+        (Err(RunError::Failed(problem)), _) | (Err(RunError::Stale), Some(problem)) => {
             Some(context.back_off("sandbox", name, &problem, failures))
         }
     };
-    context.memories.lock().insert(name.clone(), (run.uid.clone(), std::mem::take(&mut run.memory)));
+    context.histories.lock().insert(name.clone(), (run.uid.clone(), std::mem::take(&mut run.history)));
     next
 }
 
@@ -71,38 +76,42 @@ struct Run<'a> {
     keys: &'a Keys,
     name: &'a Name,
     uid: String,
-    learned: Learned,
-    memory: Memory,
-    /// The creation of a generated key's Secret, which runs beside the writes that start the sandbox.
-    new_secret: Option<AbortOnDropHandle<kube::Result<()>>>,
+    results: StepResults,
+    history: History,
+    /// Of the save that the run before this one left in progress. It lapses unless this run asks for a save too.
+    save_id: Option<String>,
+    /// The creation of a generated key's Secret, which runs beside the writes that start the sandbox. It gives the
+    /// key's version.
+    new_secret: Option<AbortOnDropHandle<kube::Result<String>>>,
 }
 
 impl Drop for Run<'_> {
     fn drop(&mut self) {
-        if let Some(Ok(pod)) = &self.learned.warm {
-            self.context.set_aside.lock().remove(&pod.uid);
+        if let Some(Ok(pod)) = &self.results.warm {
+            self.context.pods_being_taken.lock().remove(&pod.uid);
         }
     }
 }
 
 impl Run<'_> {
-    async fn until_rest(&mut self) -> Result<Option<Duration>, Halt> {
+    async fn run_steps(&mut self) -> Result<Option<Duration>, RunError> {
         for _ in 0..MAX_STEPS {
             let Some(observed) = self.observe() else { return Ok(None) };
-            let step = decide(&observed, &self.learned, &self.memory, &self.context.config, Timestamp::now());
+            self.history.note_outage(&observed, Timestamp::now());
+            let step = decide(&observed, &self.results, &self.history, &self.context.config, Timestamp::now());
             let starts =
                 matches!(step, Step::ReadEnv | Step::FindWarmPod | Step::TakeWarmPod { .. } | Step::NamePod { .. });
             if !starts && self.new_secret.is_some() {
                 self.finish_secret().await?;
-            } else if let Step::Rest { until } = step {
+            } else if let Step::Wait { until } = step {
                 return Ok(until.map(|until| until.duration_since(Timestamp::now()).try_into().unwrap_or_default()));
             } else {
                 let is_update = step.is_update();
                 let outcome = self.execute(step, &observed).await;
-                let failure = if is_update { &mut self.learned.update_failure } else { &mut self.learned.failure };
+                let failure = if is_update { &mut self.results.update_failure } else { &mut self.results.failure };
                 match outcome {
-                    // The first failure is put to the decision, which reports it in status.
-                    Err(Halt::Failed(problem)) if failure.is_none() => *failure = Some(problem),
+                    // The first failure is passed to the decision, which reports it in status.
+                    Err(RunError::Failed(problem)) if failure.is_none() => *failure = Some(problem),
                     outcome => outcome?,
                 }
             }
@@ -114,33 +123,80 @@ impl Run<'_> {
         let (cluster, name, root) = (&self.context.cluster, self.name, &self.keys.root);
         let sandbox =
             cluster.sandboxes.get(name)?.valid().filter(|it| it.metadata.uid.as_ref() == Some(&self.uid))?.clone();
-        let template = sandbox.spec.template.as_ref().and_then(|it| cluster.templates.get(&name.sibling(it)));
-        let wanted = Wanted::new(&sandbox, template.as_ref().and_then(|it| Some(&**it.valid()?)), &self.context.config);
+        let template = sandbox.spec.template.as_ref().and_then(|it| cluster.templates.valid(&name.sibling(it)));
         let claim = sandbox.status.as_ref().and_then(|status| status.workspace_claim.as_ref());
+        let existing = sandbox.spec.blueprint.workspace.as_ref().and_then(|it| it.existing_claim.as_ref());
+        let home = existing.or(claim).and_then(|claim| cluster.claims.get(&name.sibling(claim)));
+        let (cluster_info, snapshot) =
+            (&self.context.cluster_info, |it: &str| cluster.snapshots.valid(&name.sibling(it)));
+        let nodes = cluster_info.nodes();
+        let plan_context = self.context.plan_context(name.namespace(), &nodes);
+        let related =
+            Related { template: template.as_deref(), snapshot: &snapshot, claim: home.as_deref(), plan_context };
+        let desired = Desired::new(&sandbox, &related, &self.context.config);
+        let required = desired.network.header_secrets().filter(|it| it.optional != Some(true)).map(|it| &it.name);
+        let unready =
+            cluster.snapshots.valid_referrers(Reference::new(relation::SOURCE, name.namespace(), name.name()));
+        let pods = cluster.pods_of(name.namespace(), &self.uid);
+        let named = pods.iter().find(|pod| sandbox.status.iter().any(|it| it.pod_name.as_ref() == Some(&pod.name)));
+        let reserved = self.observe_reserved(&sandbox);
+        let named = named.or(reserved.as_ref().and_then(|it| it.pod.as_ref()));
+        let restored = cluster.claims.referrers(Reference::new(relation::ORPHAN, name.namespace(), name.name()));
         Some(Observed {
-            pods: cluster.pods_of(name.namespace(), &self.uid),
+            store: cluster_info.store(),
+            gateway: cluster_info.gateway(),
+            missing_header_secrets: required
+                .filter(|it| cluster.secrets.get(&name.sibling(it)).is_none())
+                .cloned()
+                .collect(),
+            unready_snapshots: unready.filter(|it| it.spec.sandbox == name.name()).collect(),
+            backup: snapshot(&backup_name(&sandbox)),
+            isolation: named.map(|pod| self.context.findings.lock().of(name.namespace(), pod)).unwrap_or_default(),
+            restored_claims: restored.into_iter().map(|(_, claim)| claim).collect(),
+            predecessors: self.predecessors(desired.workspace.as_ref().and_then(|it| it.existing_claim.as_deref())),
+            must_reserve_disk: cluster.must_reserve_disk(name.namespace()),
+            pods,
+            reserved,
             claim: claim.and_then(|claim| cluster.claims.get(&name.sibling(claim))),
-            has_policy: wanted.plan.iter().all(|plan| policies::exists(self.context, name.namespace(), plan)),
+            has_policy: desired.plan.iter().all(|plan| policies::exists(self.context, name.namespace(), plan)),
             key_version: tenant::key_version(cluster, root, &sandbox),
-            env_version: tenant::env_version(cluster, root, name, &wanted.env),
+            env_version: tenant::env_version(cluster, root, name, &desired.env),
             controller_key: self.keys.public_key.clone(),
             sandbox,
-            wanted,
+            desired,
         })
     }
 
-    async fn finish_secret(&mut self) -> Result<(), Halt> {
+    /// Sandboxes that exist may share an `existingClaim`, as their authors have asked for that.
+    fn predecessors(&self, existing_claim: Option<&str>) -> Vec<Arc<PodFacts>> {
+        let (cluster, name) = (&self.context.cluster, self.name);
+        let referrers = |relation, target: &str| {
+            cluster.pods.referrers(Reference::new(relation, name.namespace(), target)).into_iter().map(|(_, pod)| pod)
+        };
+        let has_lost_sandbox = |pod: &PodFacts| {
+            let owner = cluster.sandboxes.get(&name.sibling(&pod.owner.name));
+            let is_another = |it: &Arc<Sandbox>| it.metadata.uid.as_ref() != Some(&pod.owner.uid);
+            pod.owner.kind == "Sandbox" && owner.is_none_or(|it| it.valid().is_some_and(is_another))
+        };
+        let orphans =
+            referrers(relation::ORPHAN, name.name()).filter(|pod| pod.orphan_of.as_deref() == Some(name.name()));
+        let writers = existing_claim.into_iter().flat_map(|claim| referrers(relation::CLAIM, claim));
+        let writers = writers.filter(|pod| pod.claim.as_deref() == existing_claim && has_lost_sandbox(pod));
+        orphans.chain(writers).collect()
+    }
+
+    async fn finish_secret(&mut self) -> Result<(), RunError> {
         let Some(creation) = self.new_secret.take() else { return Ok(()) };
-        match creation.await.map_err(|_| Halt::Stale)? {
-            Ok(()) => {
-                if let (Some(observed), Some(Ok(key))) = (self.observe(), &mut self.learned.key) {
-                    key.version = observed.key_version;
+        match creation.await.map_err(|_| RunError::Stale)? {
+            Ok(version) => {
+                if let Some(Ok(key)) = &mut self.results.key {
+                    key.version = Some(version);
                 }
             }
-            Err(error) if is_status(&error, 409) => return Err(Halt::Stale),
+            Err(error) if is_status(&error, 409) => return Err(RunError::Stale),
             Err(error) => {
                 let problem = Problem::from_api("create the key's Secret", &error);
-                (self.learned.key, self.learned.failure) = (Some(Err(problem.clone())), Some(problem));
+                (self.results.key, self.results.failure) = (Some(Err(problem.clone())), Some(problem));
             }
         }
         Ok(())

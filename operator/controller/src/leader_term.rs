@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
 use crate::cluster::{Cluster, Work};
@@ -14,39 +14,51 @@ use crate::context::Context;
 use crate::events::Events;
 use crate::install::{self, Keys};
 use crate::metrics::Metrics;
-use crate::{policies, pool, sandbox};
+use crate::{cluster_info, isolation, policies, pool, sandbox, snapshot, workspaces};
 
 const MAX_PARALLEL: usize = 64;
 /// Frees a worker from a call that the API server never answers.
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_AFTER_ABORT: Duration = Duration::from_secs(5);
 
-pub async fn lead(client: &kube::Client, config: &Arc<Config>, metrics: &Arc<Metrics>, identity: &str) {
+pub async fn lead(client: &kube::Client, config: &Arc<Config>, metrics: &Arc<Metrics>, events: &Arc<Events>) {
     let queue = Arc::default();
     let context = Arc::new(Context {
         cluster: Cluster::new(client, &queue, metrics),
+        cluster_info: Default::default(),
         config: config.clone(),
         client: client.clone(),
         metrics: metrics.clone(),
-        events: Events::new(client, identity),
+        events: events.clone(),
         queue,
-        memories: Default::default(),
+        histories: Default::default(),
         pool_failures: Default::default(),
-        set_aside: Default::default(),
+        pods_being_taken: Default::default(),
+        reservations: Default::default(),
+        demand: Default::default(),
+        findings: Default::default(),
+        save_permits: Semaphore::new(MAX_PARALLEL / 2),
     });
     let keys = watch::Sender::new(None);
     let (watches, filled) = context.cluster.watch(&config.watch_namespaces);
-    let fleet =
-        futures::future::OptionFuture::from(config.fleet.as_ref().map(|it| install::keep_fleet_template(client, it)));
-    tokio::join!(watches, install::keep_secrets(client, config, &keys), fleet, async {
-        filled.await;
-        tracing::info!("the caches are full");
-        dispatch(&context, keys.subscribe()).await;
-    });
+    let fleet = install::ensure_fleet_templates(&context);
+    tokio::join!(
+        watches,
+        install::ensure_secrets(client, config, &keys),
+        cluster_info::follow(&context),
+        fleet,
+        async {
+            filled.await;
+            context.cluster_info.complete().await;
+            tracing::info!("the caches are full");
+            context.inherit_reservations();
+            tokio::join!(dispatch(&context, keys.subscribe()), isolation::probe_loop(&context));
+        }
+    );
 }
 
 async fn dispatch(context: &Arc<Context>, mut changing_keys: watch::Receiver<Option<Arc<Keys>>>) {
-    let (queue, cluster) = (&context.queue, &context.cluster);
+    let queue = &context.queue;
     let mut running = JoinSet::new();
     let mut keys = changing_keys.borrow_and_update().clone();
     loop {
@@ -55,27 +67,30 @@ async fn dispatch(context: &Arc<Context>, mut changing_keys: watch::Receiver<Opt
         tokio::select! {
             Ok(()) = changing_keys.changed() => {
                 keys = changing_keys.borrow_and_update().clone();
-                cluster.sandboxes.names().into_iter().for_each(|name| queue.add(Work::Sandbox(name)));
-                cluster.templates.names().into_iter().for_each(|name| queue.add(Work::Pool(name)));
+                context.reconcile_all();
             }
             Some(_) = running.join_next() => {}
             work = queue.next(), if keys.is_some() && running.len() < MAX_PARALLEL => {
-                running.spawn(work_on(context.clone(), keys.clone().expect("checked by the branch"), work));
+                running.spawn(reconcile_item(context.clone(), keys.clone().expect("checked by the branch"), work));
             }
         }
     }
 }
 
-async fn work_on(context: Arc<Context>, keys: Arc<Keys>, work: Work) {
+async fn reconcile_item(context: Arc<Context>, keys: Arc<Keys>, work: Work) {
     let timer = |kind: &str| context.metrics.reconcile_duration.with_label_values(&[kind]).start_timer();
     let reconcile = async {
         match &work {
             Work::Sandbox(name) => (timer("sandbox"), sandbox::reconcile::reconcile(&context, &keys, name).await).1,
             Work::Pool(name) => (timer("pool"), pool::reconcile::reconcile(&context, &keys, name).await).1,
+            Work::Snapshot(name) => (timer("snapshot"), snapshot::reconcile::reconcile(&context, &keys, name).await).1,
             Work::Policy(id) => policies::reconcile(&context, id).await,
-            Work::Users(link) => {
-                let users = context.cluster.sandboxes.linked(*link);
-                users.into_iter().for_each(|(name, _)| context.queue.add(Work::Sandbox(name)));
+            Work::Workspace(pod) => workspaces::prepare(&context, pod).await,
+            Work::Dependents(link) => {
+                let (cluster, queue) = (&context.cluster, &context.queue);
+                cluster.sandboxes.referrers(*link).into_iter().for_each(|(name, _)| queue.add(Work::Sandbox(name)));
+                cluster.templates.referrers(*link).into_iter().for_each(|(name, _)| queue.add(Work::Pool(name)));
+                cluster.snapshots.referrers(*link).into_iter().for_each(|(name, _)| queue.add(Work::Snapshot(name)));
                 None
             }
         }
