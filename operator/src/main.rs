@@ -1,4 +1,7 @@
-//! The server binary: the controller or the ingress, with the logs, probes and metrics that both have.
+//! The operator's binary. Its subcommands run the controller, the ingress, the store and the egress gateway.
+//!
+//! Each of those is a crate of its own. This one parses the command line, sets up logging and signal handling, and
+//! serves probes and metrics (`operations`).
 
 mod operations;
 
@@ -18,8 +21,8 @@ use tracing_subscriber::EnvFilter;
 struct Arguments {
     #[command(subcommand)]
     role: Role,
-    /// Where to serve /metrics, /healthz and /readyz.
-    #[arg(long, global = true, default_value = "0.0.0.0:9090")]
+    /// Where to serve /metrics, /healthz and /readyz. `[::]` takes IPv4 too.
+    #[arg(long, global = true, default_value = "[::]:9090")]
     metrics_listen: SocketAddr,
     /// A level such as `debug`, or a filter such as `info,kube=debug`.
     #[arg(long, global = true, env = "RUST_LOG", default_value = "info")]
@@ -32,6 +35,10 @@ enum Role {
     Controller(sandyard_controller::Options),
     /// Routes requests to sandboxes by name, and serves the fleet.
     Ingress(Box<sandyard_ingress::Options>),
+    /// Keeps the saved files of sandboxes, on a volume or in a bucket.
+    Store(Box<sandyard_store::Options>),
+    /// Connects sandboxes to the hosts that their rules name.
+    Egress(Box<sandyard_egress::Options>),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -48,13 +55,22 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     #[expect(deprecated, reason = "the other provider is aws-lc, a large C library")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
+    sandyard_ingress::raise_open_file_limit();
     let shutdown = on_signal()?;
     let (registry, ready) = (prometheus::Registry::new(), Arc::new(AtomicBool::new(false)));
-    operations::serve(arguments.metrics_listen, registry.clone(), ready.clone()).await?;
+    operations::serve(arguments.metrics_listen, registry.clone(), ready.clone())?;
     let client = kube::Client::try_default().await.context("cannot find a cluster")?;
     match arguments.role {
         Role::Controller(options) => sandyard_controller::run(options, client, registry, ready, shutdown).await,
         Role::Ingress(options) => sandyard_ingress::run(*options, client, registry, ready, shutdown).await,
+        Role::Store(options) => {
+            let listener = sandyard_ingress::listen(options.listen)?;
+            sandyard_store::run(*options, listener, client, registry, ready, shutdown).await
+        }
+        Role::Egress(options) => {
+            let listener = sandyard_ingress::listen(options.listen)?;
+            sandyard_egress::run(*options, listener, client, registry, ready, shutdown).await
+        }
     }
 }
 

@@ -4,14 +4,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Context;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder};
 
 /// Starts serving in the background.
-pub async fn serve(address: SocketAddr, registry: Registry, ready: Arc<AtomicBool>) -> anyhow::Result<()> {
+pub fn serve(address: SocketAddr, registry: Registry, ready: Arc<AtomicBool>) -> anyhow::Result<()> {
     let memory = IntGauge::new("sandyard_resident_memory_bytes", "The resident memory of this process.")?;
     registry.register(Box::new(memory.clone()))?;
     let metrics = async move || {
@@ -25,9 +24,7 @@ pub async fn serve(address: SocketAddr, registry: Registry, ready: Arc<AtomicBoo
     };
     let routes =
         Router::new().route("/metrics", get(metrics)).route("/readyz", get(readiness)).route("/healthz", get("ok\n"));
-    let listener =
-        tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(axum::serve(sandyard_ingress::listen(address)?, routes).into_future());
     Ok(())
 }
 

@@ -6,13 +6,16 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use sandyard_crds::Span;
 
-use crate::commands::{copy, create, doctor, exec, key, lifecycle, mcp_config, open, shell, show};
+use crate::commands::{
+    copy, create, doctor, env, exec, fork, key, lifecycle, mcp_config, open, settings, shell, show, snapshot,
+};
 
 const EXAMPLES: &str = "Examples:
-  sandyard create demo --workspace 5Gi --idle-timeout 15m
+  sandyard create demo --idle-timeout 15m
   sandyard exec demo -- python3 --version
   sandyard cp ./project demo:project
-  sandyard open demo desktop";
+  sandyard open demo desktop
+  sandyard fork demo --count 3";
 
 /// Create and use sandboxes: isolated computers for AI agents, on Kubernetes.
 #[derive(Parser)]
@@ -36,7 +39,7 @@ pub struct Access {
     /// The kubeconfig file to use
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// Where Sandyard is installed
+    /// The namespace in which Sandyard is installed
     #[arg(long, global = true, value_name = "NAMESPACE", default_value = "sandyard-system")]
     #[arg(env = "SANDYARD_SYSTEM_NAMESPACE")]
     pub system_namespace: String,
@@ -60,10 +63,18 @@ pub enum Command {
     /// Delete sandboxes
     #[command(visible_alias = "rm")]
     Delete(lifecycle::DeleteOptions),
-    /// Stop sandboxes, keeping their names, keys and workspaces
+    /// Stop sandboxes, keeping their names, keys and files
     Suspend(lifecycle::Options),
-    /// Start sandboxes that are suspended or asleep
+    /// Start sandboxes that are suspended, paused or asleep
     Resume(lifecycle::Options),
+    /// Change a sandbox's variables, metadata, limits or network
+    Set(Box<settings::Options>),
+    /// Save a sandbox's files as a snapshot; or list or delete snapshots
+    Snapshot(snapshot::Options),
+    /// Put a sandbox's files back as they were in a snapshot
+    Restore(snapshot::RestoreOptions),
+    /// Make new sandboxes with the files and settings of another
+    Fork(fork::Options),
     /// Run a command in a sandbox, with its input, output and exit code
     Exec(exec::Options),
     /// Open a terminal in a sandbox
@@ -74,9 +85,11 @@ pub enum Command {
     Open(open::Options),
     /// Print or replace an API key
     Key(key::Options),
-    /// Print the entry that connects an MCP client
+    /// Print the configuration that connects an MCP client
     McpConfig(mcp_config::Options),
-    /// Check the install, and say how to mend it
+    /// Print the environment variables that point E2B's SDKs at the fleet
+    Env(env::Options),
+    /// Check the installation, and say how to fix any problems
     Doctor(doctor::Options),
     /// Print a completion script for a shell
     #[command(alias = "completions")]
@@ -116,6 +129,29 @@ pub fn sandbox_name(text: &str) -> Result<String, String> {
     } else {
         Err("a sandbox's name has up to 63 lower-case letters, digits and inner hyphens".to_owned())
     }
+}
+
+/// Takes `before`, or `sandboxsnapshot/before`.
+pub fn snapshot_name(text: &str) -> Result<String, String> {
+    let kinds = ["sandboxsnapshot.sandyard.dev/", "sandboxsnapshots/", "sandboxsnapshot/", "sbs/"];
+    let name = kinds.iter().find_map(|kind| text.strip_prefix(kind)).unwrap_or(text);
+    let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    if is_plain && (1..=253).contains(&name.len()) && name.trim_matches(['-', '.']) == name {
+        Ok(name.to_owned())
+    } else {
+        Err("a snapshot's name has lower-case letters, digits, and inner hyphens and dots".to_owned())
+    }
+}
+
+/// A duration, or `never`.
+pub fn span(text: &str) -> Result<Span, sandyard_crds::DurationError> {
+    let span = Span(text.to_owned());
+    span.length().map(|_| span)
+}
+
+pub fn entry(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 pub fn variable(text: &str) -> Result<(String, String), String> {

@@ -6,15 +6,16 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kube::ResourceExt;
 use kube::runtime::{WatchStreamExt, watcher};
 use sandyard_crds::{Phase, READY, Reason, Sandbox, SandboxStatus, Span};
 
 use crate::cluster::Cluster;
 use crate::output;
 
-const SPIN_EVERY: Duration = Duration::from_millis(100);
-/// Only a change by the user mends these, so waiting is no use.
-const NEEDS_THE_USER: [Reason; 10] = [
+const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
+/// Only a change by the user fixes these, so waiting is no use.
+const PERMANENT_REASONS: [Reason; 17] = [
     Reason::InvalidSpec,
     Reason::TemplateNotFound,
     Reason::SecretNotFound,
@@ -25,9 +26,16 @@ const NEEDS_THE_USER: [Reason; 10] = [
     Reason::Forbidden,
     Reason::ImagePullFailed,
     Reason::ContainerFailed,
+    Reason::NotWritable,
+    Reason::WrongArchitecture,
+    Reason::SnapshotNotFound,
+    Reason::SetupFailed,
+    Reason::RestoreFailed,
+    Reason::NetworkPolicyNotEnforced,
+    Reason::NetworkPolicyDisabled,
 ];
 
-/// The status, once the controller has seen the present spec.
+/// The status, once the controller has seen the current spec.
 pub fn current_status(sandbox: &Sandbox) -> Option<&SandboxStatus> {
     let status = sandbox.status.as_ref()?;
     (status.condition(READY)?.observed_generation == sandbox.metadata.generation).then_some(status)
@@ -48,13 +56,22 @@ pub async fn until_ready(cluster: &Cluster, name: &str) -> Result<Sandbox> {
             bail!("sandbox {name} is suspended; `sandyard resume {name}` starts it");
         }
         let Some(status) = current_status(sandbox) else { return Ok(false) };
-        let reason = status.condition(READY).map(|ready| ready.reason.as_str());
-        if status.phase == Some(Phase::Failed) || NEEDS_THE_USER.iter().any(|it| Some(it.as_str()) == reason) {
-            bail!("sandbox {name} cannot start: {}", state(sandbox));
+        if sandbox.spec.pause.is_some() && status.paused_at.is_some() {
+            bail!("sandbox {name} is paused; `sandyard resume {name}` starts it");
         }
+        check_can_start(sandbox)?;
         Ok(status.is_ready())
     })
     .await
+}
+
+pub fn check_can_start(sandbox: &Sandbox) -> Result<()> {
+    let Some(status) = current_status(sandbox) else { return Ok(()) };
+    let reason = status.condition(READY).map(|ready| ready.reason.as_str());
+    if status.phase == Some(Phase::Failed) || PERMANENT_REASONS.iter().any(|it| Some(it.as_str()) == reason) {
+        bail!("sandbox {} cannot start: {}", sandbox.name_any(), state(sandbox));
+    }
+    Ok(())
 }
 
 /// `goal` completes "waiting for NAME to".
@@ -64,7 +81,7 @@ pub async fn until(
     goal: &str,
     is_reached: impl Fn(&Sandbox) -> Result<bool>,
 ) -> Result<Sandbox> {
-    let mut shown = Shown::default();
+    let mut shown = Progress::default();
     let watching = async {
         let mut changes = watcher::watch_object(cluster.api::<Sandbox>(), name).default_backoff().boxed();
         loop {
@@ -84,13 +101,13 @@ pub async fn until(
 
 /// A spinner on a terminal, and elsewhere a line for each change.
 #[derive(Default)]
-struct Shown {
-    why: String,
+pub struct Progress {
+    pub why: String,
     spinner: Option<ProgressBar>,
 }
 
-impl Shown {
-    fn update(&mut self, what: String, why: String) {
+impl Progress {
+    pub fn update(&mut self, what: String, why: String) {
         if std::io::stderr().is_terminal() {
             self.spinner.get_or_insert_with(spinner).set_message(format!("{what} ({why})"));
         } else if why != self.why {
@@ -104,6 +121,6 @@ fn spinner() -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
     let spinner = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-    spinner.enable_steady_tick(SPIN_EVERY);
+    spinner.enable_steady_tick(SPINNER_INTERVAL);
     spinner
 }

@@ -29,7 +29,8 @@ pub struct HostLabel<'a> {
 impl<'a> HostLabel<'a> {
     /// `authority` is a `Host` header.
     pub fn parse(authority: &'a str, domain: &str) -> Option<Self> {
-        let label = label_under(split_port(authority).0, domain)?;
+        let (name, port) = split_port(authority);
+        let label = label_under(name, domain).filter(|_| port.bytes().skip(1).all(|byte| byte.is_ascii_digit()))?;
         Some(Self { id: HostId::parse(label.rsplit_once('-')?.1)?, label })
     }
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::io::Write;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
@@ -26,7 +25,9 @@ pub(crate) struct Line<'a> {
     pub level: &'static str,
     pub target: &'static str,
     pub request_id: &'a str,
-    pub client: IpAddr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<&'a str>,
+    pub client: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +62,7 @@ impl Audit {
         pending.push(b'\n');
     }
 
-    pub async fn write_continually(&self) {
+    pub async fn flush_periodically(&self) {
         loop {
             tokio::time::sleep(FLUSH_INTERVAL).await;
             self.flush().await;
@@ -69,7 +70,12 @@ impl Audit {
     }
 
     pub async fn flush(&self) {
-        let lines = std::mem::take(&mut *self.pending.lock());
+        let lines = {
+            let mut pending = self.pending.lock();
+            // The next batch is likely as large, and growing to that would copy it under the lock.
+            let next = Vec::with_capacity(pending.len() + pending.len() / 4);
+            std::mem::replace(&mut *pending, next)
+        };
         if !lines.is_empty() {
             let _ = tokio::task::spawn_blocking(move || std::io::stdout().lock().write_all(&lines)).await;
         }

@@ -1,6 +1,6 @@
-//! Whether a request may enter a sandbox. It takes only the index and the keyring, so a stranger reaches no pod.
+//! Authenticates and authorizes a request to a sandbox. It needs only the index and the keyring, so an unauthenticated
+//! request never reaches a pod.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use http::request::Parts;
@@ -11,7 +11,6 @@ use sandyard_protocol::ticket::{self, Ticket, TicketError};
 
 use crate::keyring::Keyring;
 use crate::record::Record;
-use crate::refusal::{Cause, Refusal};
 
 /// How generated keys start.
 const KEY_PREFIX: &str = "sy_";
@@ -42,6 +41,23 @@ impl Grant {
     }
 }
 
+/// Why a request may not enter, in rising order of how much that tells the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Denial {
+    #[error("this needs the sandbox's API key, or a ticket")]
+    Missing,
+    #[error("{}", TicketError::Invalid)]
+    WrongTicket,
+    #[error("the API key is not this sandbox's")]
+    WrongKey,
+    #[error("{}", TicketError::Expired)]
+    Expired,
+    #[error("the ticket ended when its holder signed out")]
+    SignedOut,
+    #[error("the ticket's scope does not cover this address")]
+    OutOfScope,
+}
+
 /// Checks credentials for one version of one sandbox.
 pub struct Checker<'a> {
     keyring: &'a Keyring,
@@ -50,7 +66,7 @@ pub struct Checker<'a> {
 }
 
 /// What a request asks for, and what its address says of the caller.
-pub struct Wanted<'a> {
+pub struct AuthRequest<'a> {
     /// Below the sandbox's base URL.
     pub path: &'a str,
     pub path_ticket: Option<&'a str>,
@@ -66,11 +82,12 @@ impl<'a> Checker<'a> {
     }
 
     pub fn ticket_secret(&self) -> Option<TicketSecret> {
-        self.sandbox.digest.as_ref().map(|digest| self.root.ticket_secret(&self.sandbox.uid, digest))
+        let Record { uid, digest, salt, .. } = self.sandbox;
+        Some(self.root.ticket_secret(uid, digest.as_ref()?).salted(salt.as_deref()))
     }
 
-    pub fn admit(&self, request: &Parts, wanted: &Wanted<'_>) -> Result<Grant, Refusal> {
-        let mut failure = Cow::Borrowed("this needs the sandbox's API key, or a ticket");
+    pub fn admit(&self, request: &Parts, wanted: &AuthRequest<'_>) -> Result<Grant, Denial> {
+        let mut denial = Denial::Missing;
         for Credential { source, value } in
             credentials::candidates(&request.headers, request.uri.query(), wanted.path_ticket)
         {
@@ -81,16 +98,16 @@ impl<'a> Checker<'a> {
             if let Some(proof) = source.may_be_key().then(|| self.key(&value)).flatten() {
                 return Ok(Grant { proof, source });
             }
-            failure = match source.may_be_ticket().then(|| self.ticket(&value)) {
+            denial = denial.max(match source.may_be_ticket().then(|| self.ticket(&value)) {
                 Some(Ok(ticket)) if ticket.scope.allows(wanted.path, wanted.port) => {
                     return Ok(Grant { proof: Proof::Ticket(ticket), source });
                 }
-                Some(Ok(_)) => "the ticket's scope does not cover this address".into(),
-                Some(Err(error)) if error == TicketError::Expired || !source.may_be_key() => error.to_string().into(),
-                _ => "the API key is not this sandbox's".into(),
-            };
+                Some(Ok(_)) => Denial::OutOfScope,
+                Some(Err(denial)) if denial != Denial::WrongTicket || !source.may_be_key() => denial,
+                _ => Denial::WrongKey,
+            });
         }
-        Err(Refusal::new(Cause::Unauthorized, failure).hint("send the key as `Authorization: Bearer KEY`"))
+        Err(denial)
     }
 
     fn key(&self, key: &str) -> Option<Proof> {
@@ -102,7 +119,16 @@ impl<'a> Checker<'a> {
         self.keyring.team_of(key).filter(|team| **team == *owner).map(Proof::FleetKey)
     }
 
-    pub fn ticket(&self, text: &str) -> Result<Ticket, TicketError> {
+    pub fn ticket(&self, text: &str) -> Result<Ticket, Denial> {
+        match self.verify(text) {
+            Ok(ticket) if self.sandbox.is_signed_out(&ticket) => Err(Denial::SignedOut),
+            Ok(ticket) if self.keyring.has_current_tickets(self.sandbox) => Ok(ticket),
+            Err(TicketError::Expired) => Err(Denial::Expired),
+            _ => Err(Denial::WrongTicket),
+        }
+    }
+
+    fn verify(&self, text: &str) -> Result<Ticket, TicketError> {
         Ticket::verify(text, &self.ticket_secret().ok_or(TicketError::Invalid)?, ticket::now())
     }
 
@@ -110,7 +136,7 @@ impl<'a> Checker<'a> {
     pub fn recognises(&self, value: &str) -> bool {
         value.starts_with(KEY_PREFIX)
             || self.key(value).is_some()
-            || self.ticket(value) != Err(TicketError::Invalid)
+            || self.verify(value) != Err(TicketError::Invalid)
             || self.keyring.team_of(value).is_some()
     }
 }

@@ -17,10 +17,11 @@ use tokio::time::Instant;
 
 use crate::audit::{self, Line};
 use crate::gateway::Gateway;
-use crate::limits::Share;
+use crate::limits::SandboxPermit;
 use crate::listener::Peer;
 use crate::record::Record;
 use crate::refusal::Cause;
+use crate::trace::Trace;
 use crate::tunnel::Tunnel;
 use crate::upstream::Lease;
 
@@ -40,10 +41,11 @@ pub struct Call {
     pub credential: &'static str,
     pub tool: Option<Arc<OnceLock<String>>>,
     pub refused: Option<Cause>,
-    pub share: Option<Share>,
+    pub share: Option<SandboxPermit>,
     pub lease: Option<Lease>,
     pub tunnel: Option<Tunnel>,
     pub started: Instant,
+    pub trace: Option<Box<Trace>>,
     method: Method,
     uri: Uri,
     status: Option<StatusCode>,
@@ -69,6 +71,7 @@ impl Call {
             method: request.method.clone(),
             uri: request.uri.clone(),
             started: Instant::now(),
+            trace: None,
             status: None,
         })
     }
@@ -87,23 +90,33 @@ impl Drop for Call {
         if self.status.is_none() {
             self.answered(StatusCode::from_u16(CALLER_LEFT).expect("it has three digits"));
         }
-        if self.gateway.options.audit_log {
-            self.gateway.audit.write(&Line {
-                timestamp: Timestamp::now(),
-                level: "INFO",
-                target: "audit",
-                request_id: self.request_id.to_str().unwrap_or_default(),
-                client: self.client,
-                sandbox: self.sandbox.as_ref().map(|sandbox| &*sandbox.key),
-                team: self.team.as_deref(),
-                method: self.method.as_str(),
-                route: &audit::route(self.uri.path(), self.preview_port),
-                tool: self.tool.as_ref().and_then(|tool| tool.get()).map(String::as_str),
-                credential: self.credential,
-                status: self.status.map_or(CALLER_LEFT, |status| status.as_u16()),
-                reason: self.refused,
-                duration_ms: self.started.elapsed().as_micros() as f64 / 1000.,
-            });
+        let (trace, is_logged) = (self.trace.take(), self.gateway.options.audit_log);
+        if !is_logged && trace.is_none() {
+            return;
+        }
+        let trace_id = trace.as_ref().map(|trace| trace.id());
+        let line = Line {
+            timestamp: Timestamp::now(),
+            level: "INFO",
+            target: "audit",
+            request_id: self.request_id.to_str().unwrap_or_default(),
+            trace_id: trace_id.as_deref(),
+            client: &self.peer.client_text(self.client),
+            sandbox: self.sandbox.as_ref().map(|sandbox| &*sandbox.key),
+            team: self.team.as_deref(),
+            method: self.method.as_str(),
+            route: &audit::route(self.uri.path(), self.preview_port),
+            tool: self.tool.as_ref().and_then(|tool| tool.get()).map(String::as_str),
+            credential: self.credential,
+            status: self.status.map_or(CALLER_LEFT, |status| status.as_u16()),
+            reason: self.refused,
+            duration_ms: self.started.elapsed().as_micros() as f64 / 1000.,
+        };
+        if is_logged {
+            self.gateway.audit.write(&line);
+        }
+        if let Some(trace) = trace {
+            trace.finish(&line);
         }
     }
 }

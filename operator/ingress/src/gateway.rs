@@ -1,5 +1,6 @@
 //! What all requests share, and the choice of who answers each.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,6 +11,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request};
 use hyper::body::{Body as _, Incoming};
 use sandyard_protocol::headers::REQUEST_ID;
+use sandyard_telemetry::Span;
 use serde_json::json;
 
 use crate::address::{HostLabel, SandboxPath, has_dot_segment};
@@ -22,8 +24,9 @@ use crate::limits::Limits;
 use crate::listener::Peer;
 use crate::metrics::Metrics;
 use crate::origin::Site;
-use crate::proxy::{self, Entrance};
-use crate::refusal::{Cause, Refusal};
+use crate::proxy::{self, AddressForm};
+use crate::refusal::{Cause, Refusal, page};
+use crate::trace::Trace;
 use crate::{Options, isolation};
 
 /// For load balancers, which see only the public port.
@@ -39,8 +42,8 @@ pub struct Gateway {
     pub metrics: Metrics,
     pub audit: Audit,
     pub fleet: Option<Fleet>,
-    /// Once the ingress is stopping, each answer tells its client to connect anew, and so to another replica.
-    pub leaving: AtomicBool,
+    /// Once the ingress is stopping, each answer tells its client to connect again, and so to another replica.
+    pub draining: AtomicBool,
 }
 
 impl Gateway {
@@ -52,8 +55,8 @@ impl Gateway {
             keyring: Keyring::new(),
             limits: Limits::new(&options, &metrics),
             audit: Audit::new(metrics.audit_lines_dropped.clone()),
-            fleet: options.fleet_namespace.as_deref().map(|namespace| Fleet::new(client.clone(), namespace)),
-            leaving: AtomicBool::new(false),
+            fleet: options.fleet_namespace.as_deref().map(|namespace| Fleet::new(client.clone(), namespace, &options)),
+            draining: AtomicBool::new(false),
             metrics,
             options,
             client,
@@ -63,24 +66,32 @@ impl Gateway {
     pub async fn answer(&'static self, peer: Arc<Peer>, request: Request<Incoming>) -> Response<Answer> {
         let (request, body) = request.into_parts();
         let has_body = !body.is_end_stream();
+        let (wants_page, may_reload) = (page::is_wanted(&request.headers), request.method == Method::GET);
         let mut call = Call::begin(self, peer, &request);
-        let mut response = dispatch(&mut call, request, body).await.unwrap_or_else(|refusal| {
+        let span = (request.uri.path() != HEALTH_PATH).then(|| Span::server(&request.method, &request.headers));
+        let span = span.flatten().map(Arc::new);
+        call.trace = span.clone().map(Trace::new);
+        let outcome = {
+            let dispatching = pin!(dispatch(&mut call, request, body));
+            Span::scope(span.as_deref(), dispatching).await
+        };
+        let mut response = outcome.unwrap_or_else(|refusal| {
             call.refused = Some(refusal.cause);
-            let mut response = refusal.into_response();
+            let mut response = if wants_page { refusal.to_page(may_reload) } else { refusal.to_json() };
             isolation::allow_any_origin(response.headers_mut());
             response
         });
         call.answered(response.status());
         response.headers_mut().insert(REQUEST_ID, call.request_id.clone());
         if let Some(tunnel) = call.tunnel.take() {
-            tokio::spawn(tunnel.carry(call));
+            tokio::spawn(tunnel.relay(call));
             return response.map(|body| Answer { body, _call: None });
         }
-        // Strangers' idle connections must not use up those that callers with a credential need.
+        // Idle unauthenticated connections must not use up those that callers with a credential need.
         let is_in_the_way = call.credential == NO_CREDENTIAL && self.limits.is_crowded();
         // An unread body ends the connection, and a client that is not told would lose its next request.
         let may_be_unread = has_body && call.refused.is_some();
-        if self.leaving.load(Ordering::Relaxed) || is_in_the_way || may_be_unread {
+        if self.draining.load(Ordering::Relaxed) || is_in_the_way || may_be_unread {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response.map(|body| Answer { body, _call: Some(call) })
@@ -92,23 +103,32 @@ async fn dispatch(call: &mut Call, request: Parts, body: Incoming) -> Result<Res
     let uri = request.uri.clone();
     let path = uri.path();
     if request.method == Method::CONNECT || !path.starts_with('/') {
-        return Err(Refusal::new(Cause::MethodNotAllowed, "the ingress serves only paths, and is no forward proxy"));
+        return Err(Refusal::new(Cause::MethodNotAllowed, "the ingress serves only paths, and is not a forward proxy"));
     }
     if has_dot_segment(path) {
         return Err(Refusal::bad_request("the path has a . or .. segment"));
     }
     let origin = site.origin(call.peer.address, call.peer.tls, &request.headers).map_err(Refusal::bad_request)?;
-    let entrance = if let Some(label) = HostLabel::parse(&origin.host, &site.domain) {
-        Entrance::OwnHost(label)
+    if let Some(trace) = &call.trace {
+        trace.set_scheme(origin.scheme());
+    }
+    if let Some(routing) = crate::e2b::E2bRoute::of(call.gateway, &origin, &request) {
+        return Ok(Box::pin(crate::e2b::serve(call, &origin, routing, request, body)).await);
+    }
+    let routing = if let Some(label) = HostLabel::parse(&origin.host, &site.domain) {
+        AddressForm::OwnHost(label)
     } else if let Some(path) = SandboxPath::parse(path) {
-        Entrance::SharedPath(path)
+        AddressForm::SharedPath(path)
     } else if path == HEALTH_PATH {
         return Ok(axum::Json(json!({"status": "ok"})).into_response());
     } else if let Some(fleet) = &call.gateway.fleet {
+        if let Some(trace) = call.trace.as_mut().filter(|_| matches!(path, "/mcp" | "/mcp/")) {
+            trace.set_route("", "/mcp");
+        }
         // Boxed, so that requests for sandboxes do not carry its state.
         return Box::pin(fleet.serve(call, &origin, request, body)).await;
     } else {
         return Err(Refusal::nothing_here());
     };
-    proxy::serve(call, &origin, entrance, &uri, request, body).await
+    proxy::serve(call, &origin, routing, &uri, request, body).await
 }

@@ -1,37 +1,33 @@
-//! Holds a request until its sandbox exists, is awake and has proved itself, then sends it, once.
+//! Holds a request until its sandbox exists, is awake and has passed the handshake.
 
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
-use http::{Request, Response};
-use hyper::body::Incoming;
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use sandyard_crds::{Phase, Reason};
-use sandyard_protocol::headers;
+use sandyard_telemetry::Span;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::auth::{Checker, Proof};
-use crate::call::Call;
+use crate::auth::Checker;
 use crate::gateway::Gateway;
 use crate::index::Locator;
-use crate::limits::{Place, Share};
+use crate::limits::{Permit, SandboxPermit};
 use crate::record::{Record, Stored};
-use crate::refusal::{Cause, Refusal, explain};
-use crate::upstream::{DialError, Lease};
+use crate::refusal::{Cause, ErrorCode, Refusal};
+use crate::upstream::{ConnectError, Lease};
 
 /// How far the index may be behind what a caller has just written or read.
 pub const INDEX_LAG: Duration = Duration::from_secs(1);
 /// A binding follows its pod's address by moments, so the first tries come close together.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const MIN_BACKOFF: Duration = Duration::from_millis(1);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
 const WAKE_INTERVAL: Duration = Duration::from_secs(1);
-/// How often a request that was never written may go to another connection.
-const MAX_SENDS: usize = 3;
+/// How long a sandbox may take to follow a change of its team's key.
+pub const NEW_KEY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
@@ -40,7 +36,7 @@ pub enum Intent {
     /// Has a credential, and waits for a start, but does not wake.
     Probe,
     /// Has no credential.
-    Stranger,
+    Anonymous,
 }
 
 /// The sandbox, once there is a key digest to check the caller against, or once waiting for one is pointless.
@@ -51,73 +47,36 @@ pub async fn find(
 ) -> Result<Arc<Record>, Refusal> {
     let mut found = gateway.index.get(locator);
     if found.as_ref().is_none_or(|sandbox| sandbox.digest.is_none())
-        && let Some(_place) = gateway.limits.hold_stranger()
+        && let Some(_permit) = gateway.limits.hold_anonymous()
     {
-        let patience = if has_credential() { gateway.options.hold_timeout } else { INDEX_LAG };
-        found = Box::pin(wait_for_digest(gateway, locator, patience)).await;
+        let timeout = if has_credential() { gateway.options.hold_timeout } else { INDEX_LAG };
+        found = Box::pin(wait_for_digest(gateway, locator, timeout)).await;
+    }
+    // A ticket that the agent made now would end in a moment.
+    let is_current = |found: Option<&Record>| found.is_none_or(|found| gateway.keyring.has_current_tickets(found));
+    if !is_current(found.as_deref())
+        && let Some(_permit) = gateway.limits.hold_anonymous()
+    {
+        found = Box::pin(gateway.index.wait_until(locator, Instant::now() + NEW_KEY_TIMEOUT, is_current)).await;
     }
     match found {
         Some(sandbox) if sandbox.digest.is_none() && has_credential() => {
-            Err(obstacle(&sandbox, Intent::Stranger, None))
+            Err(not_ready_error(&sandbox, Intent::Anonymous, None))
         }
         Some(sandbox) => Ok(sandbox),
         None => Err(not_found(locator)),
     }
 }
 
-async fn wait_for_digest(gateway: &Gateway, locator: Locator<'_>, patience: Duration) -> Option<Arc<Record>> {
+async fn wait_for_digest(gateway: &Gateway, locator: Locator<'_>, timeout: Duration) -> Option<Arc<Record>> {
     let now = Instant::now();
     gateway.index.wait_until(locator, now + INDEX_LAG, |found| found.is_some()).await?;
     let settled = |sandbox: &Record| sandbox.digest.is_some() || sandbox.phase == Phase::Failed;
-    gateway.index.wait_until(locator, now + patience, |found| found.is_none_or(settled)).await
+    gateway.index.wait_until(locator, now + timeout, |found| found.is_none_or(settled)).await
 }
 
-/// Sends `request` with the ticket for `proof`. The connection stays with `call` until the answer has been read.
-pub async fn send(
-    call: &mut Call,
-    mut sandbox: Arc<Record>,
-    intent: Intent,
-    proof: Option<&Proof>,
-    mut request: Request<Body>,
-) -> Result<Response<Incoming>, Refusal> {
-    // Any other proof was checked against this digest, and must not be exchanged for a ticket under a newer one.
-    let checked = sandbox.digest.filter(|_| matches!(proof, Some(Proof::Key | Proof::Ticket(_))));
-    let mut sends = 0;
-    loop {
-        let must_stay_awake = intent == Intent::Use && sandbox.can_sleep;
-        let route = sandbox.route.as_ref().filter(|_| !sandbox.suspended);
-        let mut lease = match route.and_then(|route| route.take_fresh(must_stay_awake)) {
-            Some(lease) => lease,
-            // Boxed, so that the state of waiting adds nothing to the requests that do not wait.
-            None => Box::pin(reach(call.gateway, &mut sandbox, intent, call.started)).await?,
-        };
-        if checked.is_some() && checked != sandbox.digest {
-            return Err(Refusal::new(Cause::Unauthorized, "the sandbox's key was changed while this request waited"));
-        }
-        if matches!(proof, Some(Proof::FleetKey(team)) if call.gateway.keyring.is_revoked(team)) {
-            return Err(Refusal::new(Cause::Unauthorized, "the fleet key was changed while this request waited"));
-        }
-        if let Some(proof) = proof {
-            request.headers_mut().insert(headers::TICKET, lease.ticket_for(proof));
-        }
-        sends += 1;
-        let mut error = match lease.send(request).await {
-            Ok(response) => {
-                call.lease = Some(lease);
-                return Ok(response);
-            }
-            Err(error) => error,
-        };
-        request = error.take_message().filter(|_| sends < MAX_SENDS).ok_or_else(|| {
-            let (key, error) = (&sandbox.key, explain(error.error()));
-            Refusal::new(Cause::BadGateway, format!("sandbox {key} gave no answer: {error}"))
-                .hint("the request may have run; the Sandbox's status says whether its pod restarted")
-        })?;
-    }
-}
-
-/// A proven connection to the sandbox, which is kept up to date while it is waited for.
-pub async fn reach(
+/// A verified connection to the sandbox, whose record is kept up to date during the wait.
+pub async fn connect_when_ready(
     gateway: &'static Gateway,
     sandbox: &mut Arc<Record>,
     intent: Intent,
@@ -126,22 +85,22 @@ pub async fn reach(
     let key = sandbox.key.clone();
     let locator = Locator::Key(&key);
     let mut changed_at = Instant::now();
-    let mut waiting = Waiting { gateway, intent, started, place: None };
+    let mut waiting = HeldRequest { gateway, intent, started, permit: None, span: None };
     loop {
         let seen = sandbox.clone();
         let changed = gateway.index.wait(locator, |now| !now.is_some_and(|now| ptr::eq(now, &*seen)));
         let mut changed = std::pin::pin!(changed);
-        // A new address must not wait behind a dial to the old one.
-        let dialled = tokio::select! {
+        // A new address must not wait behind an attempt to connect to the old one.
+        let connected = tokio::select! {
             biased;
-            dialled = dial(gateway, &seen, intent) => Ok(dialled),
+            connected = try_connect(gateway, &seen, intent) => Ok(connected),
             latest = &mut changed => Err(latest),
         };
-        let latest = match dialled.map(Option::transpose) {
+        let latest = match connected.map(Option::transpose) {
             Err(latest) => latest,
             Ok(Ok(Some(lease))) => return Ok(lease),
             Ok(failed) => {
-                let pause = waiting.next_pause(&seen, failed.err(), changed_at)?;
+                let pause = waiting.next_delay(&seen, failed.err(), changed_at)?;
                 let Ok(latest) = tokio::time::timeout(pause, changed).await else { continue };
                 latest
             }
@@ -152,48 +111,61 @@ pub async fn reach(
 }
 
 /// A request that could not be sent at once.
-struct Waiting {
+struct HeldRequest {
     gateway: &'static Gateway,
     intent: Intent,
     started: Instant,
-    place: Option<(Option<Share>, Place)>,
+    permit: Option<(Option<SandboxPermit>, Permit)>,
+    /// With the last status that it recorded.
+    span: Option<(Span, Option<Reason>)>,
 }
 
-impl Waiting {
-    /// How long to wait before the next dial, unless the sandbox changes first. It asks for a wake where one is due.
-    fn next_pause(
+impl HeldRequest {
+    /// How long to wait before the next attempt to connect, unless the sandbox changes first. It asks for a wake if one
+    /// is due.
+    fn next_delay(
         &mut self,
         sandbox: &Arc<Record>,
-        failure: Option<DialError>,
+        failure: Option<ConnectError>,
         changed_at: Instant,
     ) -> Result<Duration, Refusal> {
         let Self { gateway, intent, .. } = *self;
-        let asleep = sandbox.reason == Reason::Idle || matches!(failure, Some(DialError::Asleep));
+        let asleep = sandbox.reason == Reason::Idle || matches!(failure, Some(ConnectError::Asleep));
         let will_start = !sandbox.suspended && sandbox.phase != Phase::Failed && (!asleep || intent == Intent::Use);
-        let patience = if will_start && intent != Intent::Stranger { gateway.options.hold_timeout } else { INDEX_LAG };
-        if self.place.is_none() {
-            self.place = match intent {
-                Intent::Stranger => gateway.limits.hold_stranger().map(|place| (None, place)),
-                _ => gateway.limits.hold(sandbox).map(|(share, place)| Some((Some(share), place)))?,
+        let timeout = if will_start && intent != Intent::Anonymous { gateway.options.hold_timeout } else { INDEX_LAG };
+        if self.permit.is_none() {
+            let step = if asleep && will_start { "wake sandbox" } else { "wait for sandbox" };
+            self.span = Span::step(step).map(|span| (span, None));
+            self.permit = match intent {
+                Intent::Anonymous => gateway.limits.hold_anonymous().map(|permit| (None, permit)),
+                _ => gateway.limits.hold(sandbox).map(|(share, permit)| Some((Some(share), permit)))?,
             };
+        }
+        if let Some((span, recorded)) = &mut self.span
+            && recorded.replace(sandbox.reason) != Some(sandbox.reason)
+        {
+            span.add_event(sandbox.reason.as_str());
         }
         if asleep && will_start {
             wake(gateway, sandbox);
         }
-        let left = patience.saturating_sub(self.started.elapsed());
-        if left.is_zero() || self.place.is_none() {
-            return Err(obstacle(sandbox, intent, failure));
+        let left = timeout.saturating_sub(self.started.elapsed());
+        if left.is_zero() || self.permit.is_none() {
+            if let Some((span, _)) = &self.span {
+                span.fail(sandbox.reason.as_str());
+            }
+            return Err(not_ready_error(sandbox, intent, failure));
         }
-        let pause = if failure.is_some() { changed_at.elapsed() / 8 } else { LONGEST_PAUSE };
-        Ok(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE).min(left))
+        let pause = if failure.is_some() { changed_at.elapsed() / 8 } else { MAX_BACKOFF };
+        Ok(pause.clamp(MIN_BACKOFF, MAX_BACKOFF).min(left))
     }
 }
 
-/// `None` while there is nothing to dial.
-async fn dial(gateway: &Gateway, sandbox: &Record, intent: Intent) -> Option<Result<Lease, DialError>> {
+/// `None` while there is no pod to connect to.
+async fn try_connect(gateway: &Gateway, sandbox: &Record, intent: Intent) -> Option<Result<Lease, ConnectError>> {
     let route = sandbox.route.as_ref().filter(|_| !sandbox.suspended)?;
     let secret = Checker::new(&gateway.keyring, sandbox).ticket_secret()?;
-    Some(route.dial(secret, intent == Intent::Use && sandbox.can_sleep).await)
+    Some(route.acquire_connection(secret, intent == Intent::Use && sandbox.can_sleep).await)
 }
 
 /// Asks the controller, by one write however many requests are waiting.
@@ -219,26 +191,34 @@ pub fn wake(gateway: &'static Gateway, sandbox: &Arc<Record>) {
 fn not_found(locator: Locator<'_>) -> Refusal {
     match locator {
         Locator::Key(key) => Refusal::new(Cause::NotFound, format!("there is no sandbox {key}")),
+        Locator::E2b(id) => Refusal::new(Cause::NotFound, format!("there is no sandbox {id}")),
         Locator::Id(_) => Refusal::new(Cause::NotFound, "no sandbox has this host name"),
     }
 }
 
-/// Why the sandbox cannot answer. A stranger is told the one-word reason, and no message.
-pub fn obstacle(sandbox: &Record, intent: Intent, failure: Option<DialError>) -> Refusal {
+/// Why the sandbox cannot answer. An unauthenticated caller gets the one-word reason, and no message.
+pub fn not_ready_error(sandbox: &Record, intent: Intent, failure: Option<ConnectError>) -> Refusal {
     let key = &sandbox.key;
+    if sandbox.paused {
+        return Refusal::new(Cause::Suspended, format!("sandbox {key} is paused by its owner"))
+            .hint("resume it, or remove spec.pause");
+    }
     if sandbox.suspended {
         return Refusal::new(Cause::Suspended, format!("sandbox {key} is suspended by its owner"))
             .hint("resume it, or set spec.suspended to false");
     }
     let why = match failure {
-        _ if intent == Intent::Stranger => sandbox.reason.as_str().to_owned(),
+        _ if intent == Intent::Anonymous => sandbox.reason.as_str().to_owned(),
         Some(failure) if sandbox.reason == Reason::Running => failure.to_string(),
         _ => sandbox.explanation(),
     };
     let refusal = Refusal::new(Cause::NotReady, format!("sandbox {key} is not ready ({why})"));
-    if sandbox.reason == Reason::Idle && intent != Intent::Use {
-        refusal.hint("it is asleep: a call with its key wakes it, and a probe does not")
-    } else {
-        refusal
+    match sandbox.reason {
+        _ if sandbox.phase == Phase::Failed => refusal.code(ErrorCode::SandboxFailed),
+        Reason::Idle if intent != Intent::Use => refusal
+            .code(ErrorCode::SandboxAsleep)
+            .hint("it is asleep: a call with its key wakes it, and a probe does not"),
+        Reason::Unschedulable => refusal.hint("it is waiting for a node with room; try again in a minute"),
+        _ => refusal,
     }
 }

@@ -48,24 +48,24 @@ fn is_hop_by_hop(name: &str) -> bool {
 }
 
 /// Headers that steer a proxy in front, or that browsers apply to a whole domain.
-fn reaches_beyond_host(name: &str) -> bool {
+fn affects_domain(name: &str) -> bool {
     matches!(name, "alt-svc" | "clear-site-data" | "nel" | "report-to" | "strict-transport-security" | "x-sendfile")
         || name.starts_with("x-accel-")
         || name.starts_with("x-sandyard-")
 }
 
 /// Headers that browsers apply to a whole origin.
-fn reaches_beyond_page(name: &str) -> bool {
+fn affects_origin(name: &str) -> bool {
     matches!(name, "set-cookie" | "service-worker-allowed" | "use-as-dictionary" | "set-login" | "accept-ch")
 }
 
 /// Makes the headers of a sandbox's answer safe to pass on.
-pub fn confine(headers: &mut HeaderMap, exposure: Exposure) {
+pub fn sanitize_response(headers: &mut HeaderMap, exposure: Exposure) {
     let is_stream = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
         || headers.get(BUFFERING).is_some_and(|buffering| buffering == "no");
     let shared = exposure == Exposure::SharedOrigin;
     strip(headers, |name| {
-        reaches_beyond_host(name) || (shared && (reaches_beyond_page(name) || name == ACCESS_CONTROL_ALLOW_CREDENTIALS))
+        affects_domain(name) || (shared && (affects_origin(name) || name == ACCESS_CONTROL_ALLOW_CREDENTIALS))
     });
     if shared {
         headers.reserve(ADDED_HEADERS);

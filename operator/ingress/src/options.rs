@@ -8,11 +8,18 @@ use clap::{ArgAction, value_parser};
 use http::Uri;
 use ipnet::IpNet;
 
+use crate::fleet::settings::Settings;
+
+/// For the listeners, the API server, the runtime and the log.
+const RESERVED_FILES: u64 = 64;
+/// The client's, the one to its pod, and room for pods' idle connections and for clients that are being turned away.
+const FILES_PER_CONNECTION: u64 = 3;
+
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "ingress")]
 pub struct Options {
-    /// Where to serve plain HTTP.
-    #[arg(long, default_value = "0.0.0.0:8080")]
+    /// Where to serve plain HTTP. `[::]` takes IPv4 too.
+    #[arg(long, default_value = "[::]:8080")]
     pub listen: SocketAddr,
     /// The namespace of the install's Secrets.
     #[arg(long, default_value = "sandyard-system")]
@@ -36,12 +43,15 @@ pub struct Options {
     #[arg(long)]
     pub tls_dir: Option<PathBuf>,
     /// Where to serve TLS.
-    #[arg(long, default_value = "0.0.0.0:8443")]
+    #[arg(long, default_value = "[::]:8443")]
     pub tls_listen: SocketAddr,
     /// Seconds that a request waits for a sandbox to start or wake.
     #[arg(long, default_value = "50", value_parser = seconds)]
     pub hold_timeout: Duration,
-    /// Seconds that calls under way are given when the ingress stops.
+    /// Seconds for which a stopping ingress still takes connections, while load balancers learn that it is going.
+    #[arg(long, default_value = "5", value_parser = seconds)]
+    pub handover_delay: Duration,
+    /// Seconds that calls in progress are given after that.
     #[arg(long, default_value = "600", value_parser = seconds)]
     pub drain_timeout: Duration,
     /// The most connections from clients.
@@ -67,7 +77,27 @@ pub struct Options {
     pub fleet_template: String,
     /// The most fleet sandboxes that one team may have.
     #[arg(long, default_value_t = 100)]
-    pub fleet_max_sandboxes: usize,
+    pub fleet_max_sandboxes: u64,
+    /// The teams' other limits and what callers may choose, as JSON in the form of the chart's values.
+    #[arg(long, default_value = "{}", value_parser = fleet_settings)]
+    pub fleet_settings: Settings,
+    /// Whether a caller of E2B's API may open a sandbox's ports to anyone.
+    #[arg(long, default_value_t = false, action = ArgAction::Set)]
+    pub e2b_allow_public_traffic: bool,
+}
+
+impl Options {
+    /// Lowers the caps so that a client past them is told so, where it would hang for lack of a file descriptor.
+    pub(crate) fn fit_to_open_files(&mut self, limit: u64) {
+        let room =
+            u32::try_from(limit.saturating_sub(RESERVED_FILES) / FILES_PER_CONNECTION).unwrap_or(u32::MAX).max(2);
+        if room < self.max_connections {
+            tracing::warn!(limit, connections = room, "the limit on open files allows fewer than --max-connections");
+            self.max_connections = room;
+            self.max_connections_per_sandbox = self.max_connections_per_sandbox.min(room / 2);
+            self.max_held_requests = self.max_held_requests.min(room / 2);
+        }
+    }
 }
 
 // Lists are parsed whole, so that an empty value is an empty list. The full path of `Vec` tells clap so.
@@ -81,6 +111,10 @@ fn networks(list: &str) -> Result<Vec<IpNet>, String> {
         parsed.map_err(|_| format!("{text:?} is neither an address nor a CIDR"))
     };
     names(list)?.iter().map(network).collect()
+}
+
+fn fleet_settings(json: &str) -> Result<Settings, String> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| error.to_string())
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use ipnet::IpNet;
 use sandyard_protocol::headers::{FORWARDED_HOST, FORWARDED_PREFIX, FORWARDED_PROTO};
 
-use crate::address::{has_dot_segment, label_under, split_port};
+use crate::address::{HostLabel, has_dot_segment, label_under, split_port};
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const MAX_HOST_LENGTH: usize = 260;
@@ -92,6 +92,20 @@ impl Site {
     fn is_public_subdomain(&self, host: &str) -> bool {
         let (name, port) = split_port(host);
         label_under(name, &self.domain).is_some() && port == split_port(&self.public_host).1
+    }
+
+    /// The fleet page, for a caller at any of the ingress's hosts.
+    pub fn root_url(&self, caller: &Origin) -> String {
+        let (name, port) = split_port(&caller.host);
+        match HostLabel::parse(name, &self.domain) {
+            None => caller.url("/"),
+            // The caller may have come through a forwarded port.
+            Some(_) if self.domain == "localhost" => {
+                let public_name = Some(split_port(&self.public_host).0).filter(|name| *name == "127.0.0.1");
+                [caller.scheme(), "://", public_name.unwrap_or("localhost"), port, "/"].concat()
+            }
+            Some(_) => [scheme(self.public_https), "://", &self.public_host, &self.public_prefix, "/"].concat(),
+        }
     }
 
     /// The origin of a sandbox's own host, by the caller's own way in if that leads there: a forwarded port does.

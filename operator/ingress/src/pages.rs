@@ -1,7 +1,8 @@
-//! Takes a credential out of a browser's address bar, where the page that the sandbox serves could read it.
+//! Browsers at a sandbox: asking for its key, and taking a credential out of the address bar, where the page that the
+//! sandbox serves could read it.
 
 use axum::body::Body;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use http::header::{ACCEPT, CACHE_CONTROL, LOCATION, REFERRER_POLICY, SET_COOKIE, UPGRADE};
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -10,13 +11,54 @@ use sandyard_protocol::credentials::{self, Credential, Source, TICKET_PARAMETER}
 use sandyard_protocol::ticket::{self, LINK_LIFETIME, Scope, Ticket};
 
 use crate::address::port_in_path;
-use crate::auth::{Checker, Grant, Proof, Wanted};
+use crate::auth::{AuthRequest, Checker, Denial, Grant, Proof};
 use crate::origin::Origin;
+use crate::refusal::page::Advice;
+use crate::refusal::{Cause, Refusal};
+
+/// Where the key form posts, on a sandbox's own hosts.
+pub const SIGN_IN_PATH: &str = "/.sandyard/sign-in";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Navigation {
     WholePage,
     Frame,
+}
+
+/// A key is asked for only on the sandbox's own host, where it can become a cookie. `own_url` leads there.
+pub fn deny(denial: Denial, own_url: Option<String>, fleet_url: Option<String>) -> Refusal {
+    let (title, text) = match denial {
+        Denial::Missing => ("Sign in to this sandbox", "Use its key, or open a whole link that you were given for it."),
+        Denial::WrongKey => ("That is not this sandbox's key", "It may have been changed. Use the current one."),
+        Denial::WrongTicket => (
+            "This link is not valid",
+            "It was cut short, or the key behind it has been changed. Ask for a new link, or use the sandbox's key.",
+        ),
+        Denial::Expired => ("This link has expired", "Ask for a new link, or use the sandbox's key."),
+        Denial::SignedOut => ("You have signed out", "Open the sandbox from the fleet page again, or use its key."),
+        Denial::OutOfScope => {
+            ("Your link does not open this page", "It is for another part of the sandbox. Ask for one, or use the key.")
+        }
+    };
+    let has_key_form = own_url.is_none();
+    let links = [("Sign in with the sandbox's key", own_url), ("Go to the fleet page", fleet_url)];
+    let links = links.into_iter().filter_map(|(text, url)| Some((text, url?))).collect();
+    Refusal::new(Cause::Unauthorized, denial).hint("send the key as `Authorization: Bearer KEY`").advise(Advice {
+        title,
+        text,
+        has_key_form,
+        links,
+    })
+}
+
+/// Answers the key form with a cookie.
+pub fn sign_in(origin: &Origin, wanted: &AuthRequest<'_>, grant: &Grant, checker: &Checker<'_>) -> Option<Response> {
+    let ticket = match grant.proof {
+        Proof::Ticket(ticket) => ticket,
+        _ => Ticket::lasting(wanted.port.map_or(Scope::All, Scope::Preview), LINK_LIFETIME, ticket::now()),
+    };
+    let cookie = cookie::set(&ticket.sign(&checker.ticket_secret()?), origin.https, &origin.host);
+    Some((StatusCode::NO_CONTENT, [(SET_COOKIE, &*cookie), (CACHE_CONTROL, "no-store")]).into_response())
 }
 
 /// The redirect, if a browser asks for a page with a key in its URL, or with a ticket that should become a cookie.
@@ -25,7 +67,7 @@ pub fn redirect(
     request: &Parts,
     origin: &Origin,
     base: &str,
-    wanted: &Wanted<'_>,
+    wanted: &AuthRequest<'_>,
     grant: &Grant,
     checker: &Checker<'_>,
 ) -> Option<Response> {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use http::header::{AUTHORIZATION, CONNECTION, COOKIE, EXPECT, HOST, LOCATION, REFERER, RETRY_AFTER, UPGRADE};
+use bytes::Bytes;
+use http::header::{CONNECTION, COOKIE, EXPECT, HOST, LOCATION, REFERER, UPGRADE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, Version};
-use hyper::body::Incoming;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
+use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 use percent_encoding::percent_decode;
 use sandyard_protocol::credentials::{self, KEY_PARAMETER, Source, split_ticket_prefix};
@@ -15,8 +16,9 @@ use sandyard_protocol::ticket::Scope;
 use sandyard_protocol::{cookie, headers, hello, paths, pod};
 
 use crate::address::{HostLabel, SandboxPath, parse_port, port_in_path, with_one_slash};
-use crate::auth::{Checker, Proof, Wanted};
+use crate::auth::{AuthRequest, Checker, Proof};
 use crate::call::Call;
+use crate::deliver::{self, Payload};
 use crate::hold::{self, Intent};
 use crate::index::Locator;
 use crate::isolation::{self, Exposure};
@@ -25,16 +27,16 @@ use crate::pages;
 use crate::record::Record;
 use crate::refusal::{Cause, Refusal};
 use crate::tool_name::Observed;
+use crate::trace::SHARED_BASE;
 use crate::tunnel::Tunnel;
 
 const SERVICE_WORKER: HeaderName = HeaderName::from_static("service-worker");
-const KEY_HEADERS: [HeaderName; 3] = [AUTHORIZATION, headers::AIO_API_KEY, headers::API_KEY];
 const MCP_PATHS: [&str; 4] = ["/mcp", "/mcp/", "/v1/mcp", "/v1/mcp/"];
 /// It needs a credential, but a scrape is no use of the sandbox.
 const METRICS_PATH: &str = "/metrics";
 
 #[derive(Clone, Copy)]
-pub enum Entrance<'a> {
+pub enum AddressForm<'a> {
     SharedPath(SandboxPath<'a>),
     OwnHost(HostLabel<'a>),
 }
@@ -42,18 +44,21 @@ pub enum Entrance<'a> {
 pub async fn serve(
     call: &mut Call,
     origin: &Origin,
-    entrance: Entrance<'_>,
+    routing: AddressForm<'_>,
     uri: &Uri,
     mut request: Parts,
     body: Incoming,
 ) -> Result<Response, Refusal> {
     let gateway = call.gateway;
-    let (locator, exposure, base, rest) = match entrance {
-        Entrance::SharedPath(SandboxPath { key, rest }) => {
+    let (locator, exposure, base, rest) = match routing {
+        AddressForm::SharedPath(SandboxPath { key, rest }) => {
             (Locator::Key(key), Exposure::SharedOrigin, &uri.path()[..SandboxPath::ROOT.len() + key.len()], rest)
         }
-        Entrance::OwnHost(label) => (Locator::Id(label.id), Exposure::OwnHost, "", uri.path()),
+        AddressForm::OwnHost(label) => (Locator::Id(label.id), Exposure::OwnHost, "", uri.path()),
     };
+    if let Some(trace) = &mut call.trace {
+        trace.set_route(if exposure == Exposure::SharedOrigin { SHARED_BASE } else { "" }, "/{*path}");
+    }
     if exposure == Exposure::SharedOrigin {
         if request.method == Method::OPTIONS
             && let Some(answer) = isolation::preflight(&request.headers)
@@ -70,33 +75,43 @@ pub async fn serve(
     let sandbox = hold::find(gateway, locator, has_credential).await?;
     call.sandbox = Some(sandbox.clone());
 
-    let port = picked_port(entrance, &sandbox, &request.headers)?;
+    let port = picked_port(routing, &sandbox, &request.headers)?;
     call.preview_port = port.or_else(|| port_in_path(path));
     let own_host = (exposure == Exposure::OwnHost).then_some(origin.host.as_str());
-    let wanted = Wanted { path, path_ticket, port, own_host };
+    let wanted = AuthRequest { path, path_ticket, port, own_host };
     let checker = Checker::new(&gateway.keyring, &sandbox);
     let is_public = paths::is_public(&request.method, path, port);
+    let is_viewer = || [Scope::Desktop, Scope::Terminal].iter().any(|scope| scope.allows(path, None));
+    let host_url = gateway.site.host_url(origin, &sandbox.label);
     let grant = match checker.admit(&request, &wanted) {
         Ok(grant) => Some(grant),
-        Err(_) if is_public => None,
-        Err(refusal) => return Err(refusal),
+        // A sandbox with no pod cannot serve a viewer's page, and a good credential would wake it.
+        Err(_) if is_public && (sandbox.route.is_some() || !is_viewer()) => None,
+        Err(denial) => {
+            let own_url = own_host.is_none().then(|| [&host_url, path].concat());
+            let fleet_url = sandbox.member.is_some().then(|| gateway.site.root_url(origin));
+            return Err(pages::deny(denial, own_url, fleet_url));
+        }
     };
     if let Some(grant) = &grant {
         call.credential = grant.kind();
         if let Proof::FleetKey(team) = &grant.proof {
             call.team = Some(team.clone());
         }
-        if let Some(redirect) = pages::redirect(&request, origin, base, &wanted, grant, &checker) {
-            return Ok(redirect);
+        let answer = match own_host.is_some() && request.method == Method::POST && path == pages::SIGN_IN_PATH {
+            true => pages::sign_in(origin, &wanted, grant, &checker),
+            false => pages::redirect(&request, origin, base, &wanted, grant, &checker),
+        };
+        if let Some(answer) = answer {
+            return Ok(answer);
         }
     }
     if call.preview_port == Some(pod::CONTROL_PORT) || (port.is_none() && path == hello::PATH) {
         return Err(Refusal::new(Cause::Forbidden, "this address is for the operator alone"));
     }
 
-    let is_viewer = || [Scope::Desktop, Scope::Terminal].iter().any(|scope| scope.allows(path, None));
     let intent = match &grant {
-        None => Intent::Stranger,
+        None => Intent::Anonymous,
         Some(_) if (is_public && !is_viewer()) || (port.is_none() && path == METRICS_PATH) => Intent::Probe,
         Some(_) => Intent::Use,
     };
@@ -105,13 +120,12 @@ pub async fn serve(
     let is_preview = call.preview_port.is_some();
     let carried_key = remove_credentials(&mut request, path, |value| !is_preview || checker.recognises(value))?;
     let upgrade = request.extensions.remove::<OnUpgrade>().filter(|_| asks_for_websocket(&request.headers));
-    let host_url = gateway.site.host_url(origin, &sandbox.label);
     let prefix =
         [origin.prefix.as_str(), base, path_ticket.map_or("", |_| "/t/"), path_ticket.unwrap_or_default()].concat();
     isolation::strip(&mut request.headers, |name| {
-        is_claim_about_caller(name) || name == EXPECT || (own_host.is_none() && name == COOKIE)
+        is_forwarding_header(name) || name == EXPECT || (own_host.is_none() && name == COOKIE)
     });
-    describe_caller(&mut request.headers, call, origin, &prefix, &host_url);
+    set_forwarding_headers(&mut request.headers, call, origin, &prefix, &host_url);
     request.headers.extend(port.map(|port| (headers::PROXY_PORT, port.into())));
     if upgrade.is_some() {
         insert_websocket_upgrade(&mut request.headers);
@@ -119,7 +133,9 @@ pub async fn serve(
     let body = if grant.is_none() {
         request.headers.remove(http::header::CONTENT_LENGTH);
         Body::empty()
-    } else if gateway.options.audit_log && !is_preview && MCP_PATHS.contains(&path) {
+    } else if body.is_end_stream() {
+        Body::empty()
+    } else if (gateway.options.audit_log || call.trace.is_some()) && !is_preview && MCP_PATHS.contains(&path) {
         Body::new(Observed::new(body, call.tool.insert(Arc::default()).clone()))
     } else {
         Body::new(body)
@@ -127,35 +143,36 @@ pub async fn serve(
     request.version = Version::HTTP_11;
 
     let proof = grant.as_ref().map(|grant| &grant.proof);
-    let mut response = hold::send(call, sandbox.clone(), intent, proof, Request::from_parts(request, body)).await?;
+    let payload = Payload::read(body).await?;
+    let mut response = deliver::send(call, sandbox.clone(), intent, proof, request, payload).await?;
 
     if carried_key && response.status().is_redirection() {
         let (from, home) = (origin.url(uri.path()), origin.url(base));
-        let stays = |location| isolation::stays_within(location, &from, &[&home, &host_url]);
+        let port_url = call.preview_port.map(|port| host_url.replacen("://", &format!("://{port}-"), 1));
+        let bases = [&*home, &host_url, port_url.as_deref().unwrap_or(&host_url)];
+        let stays = |location| isolation::stays_within(location, &from, &bases);
         if !response.headers().get_all(LOCATION).iter().all(stays) {
             return Err(Refusal::new(Cause::BadGateway, "the sandbox redirected to an address outside itself")
                 .hint("a client would send its key there; use a ticket in the URL to follow such redirects"));
         }
     }
-    if response.headers().contains_key(headers::ASLEEP) {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-    }
-    isolation::confine(response.headers_mut(), exposure);
-    if grant.is_some_and(|grant| grant.source == Source::Cookie) {
-        cookie::keep_from_siblings(response.headers_mut());
+    isolation::sanitize_response(response.headers_mut(), exposure);
+    if grant.as_ref().is_some_and(|grant| grant.source == Source::Cookie) {
+        cookie::block_sibling_origins(response.headers_mut());
     }
     *response.version_mut() = Version::HTTP_11;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let unasked = || Refusal::new(Cause::BadGateway, "the sandbox switched protocols unasked");
-        call.tunnel = Some(Tunnel::new(upgrade.ok_or_else(unasked)?, hyper::upgrade::on(&mut response)));
+        call.tunnel =
+            Some(Tunnel::new(upgrade.ok_or_else(unasked)?, hyper::upgrade::on(&mut response), proof.cloned()));
         insert_websocket_upgrade(response.headers_mut());
     }
     Ok(response.map(Body::new))
 }
 
 /// The port that the host name picks, or else the header.
-fn picked_port(entrance: Entrance<'_>, sandbox: &Record, request: &HeaderMap) -> Result<Option<u16>, Refusal> {
-    if let Entrance::OwnHost(label) = entrance
+fn picked_port(routing: AddressForm<'_>, sandbox: &Record, request: &HeaderMap) -> Result<Option<u16>, Refusal> {
+    if let AddressForm::OwnHost(label) = routing
         && let Some(port) = label.port(&sandbox.label)
     {
         return Ok(Some(port));
@@ -168,9 +185,7 @@ fn picked_port(entrance: Entrance<'_>, sandbox: &Record, request: &HeaderMap) ->
 /// Points the request at `path`, without what `is_ours` picks. Says whether something that can hold a key went:
 /// on a redirect, clients repeat their headers, and name the URL that they came from in `Referer`.
 fn remove_credentials(request: &mut Parts, path: &str, is_ours: impl Fn(&str) -> bool) -> Result<bool, Refusal> {
-    let count = |headers: &HeaderMap| KEY_HEADERS.iter().filter(|name| headers.contains_key(*name)).count();
-    let before = count(&request.headers);
-    credentials::strip_headers(&mut request.headers, &is_ours);
+    let key_in_header = credentials::strip_headers(&mut request.headers, &is_ours);
     let names_key = |page: &HeaderValue| percent_decode(page.as_bytes()).decode_utf8_lossy().contains(KEY_PARAMETER);
     if request.headers.get_all(REFERER).iter().any(names_key) {
         request.headers.remove(REFERER);
@@ -182,36 +197,38 @@ fn remove_credentials(request: &mut Parts, path: &str, is_ours: impl Fn(&str) ->
         _ => Uri::try_from(path),
     };
     request.uri = target.map_err(Refusal::bad_request)?;
-    Ok(key_in_query || count(&request.headers) < before)
+    Ok(key_in_query || key_in_header)
 }
 
 /// Headers that the agent and previewed apps believe, and that only the ingress may set.
-fn is_claim_about_caller(name: &str) -> bool {
+pub fn is_forwarding_header(name: &str) -> bool {
     matches!(name, "forwarded" | "x-real-ip") || name.starts_with("x-forwarded-") || name.starts_with("x-sandyard-")
 }
 
 /// Tells the agent how the caller reaches it, so that the URLs it hands out work as given.
-pub fn describe_caller(request: &mut HeaderMap, call: &Call, origin: &Origin, prefix: &str, host_url: &str) {
-    let value = |text: &str| HeaderValue::from_str(text).expect("it is made of a checked host and path");
-    let host = value(&origin.host);
-    request.reserve(8);
+pub fn set_forwarding_headers(request: &mut HeaderMap, call: &Call, origin: &Origin, prefix: &str, host_url: &str) {
+    // The three values share one allocation.
+    let mut texts = Bytes::from([origin.host.as_str(), prefix, host_url].concat());
+    let [host, prefix, host_url] = [origin.host.len(), prefix.len(), host_url.len()].map(|length| {
+        HeaderValue::from_maybe_shared(texts.split_to(length)).expect("it is made of a checked host and path")
+    });
     request.insert(HOST, host.clone());
     request.insert(headers::FORWARDED_HOST, host);
     request.insert(headers::FORWARDED_PROTO, HeaderValue::from_static(origin.scheme()));
     if !prefix.is_empty() {
-        request.insert(headers::FORWARDED_PREFIX, value(prefix));
+        request.insert(headers::FORWARDED_PREFIX, prefix);
     }
     request.insert(FORWARDED_FOR, call.peer.describe(call.client));
-    request.insert(headers::HOST_URL, value(host_url));
+    request.insert(headers::HOST_URL, host_url);
     request.insert(headers::REQUEST_ID, call.request_id.clone());
 }
 
 /// No other protocol is passed on: its traffic would escape the checks on requests and answers.
-fn asks_for_websocket(request: &HeaderMap) -> bool {
+pub fn asks_for_websocket(request: &HeaderMap) -> bool {
     request.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
 }
 
-fn insert_websocket_upgrade(headers: &mut HeaderMap) {
+pub fn insert_websocket_upgrade(headers: &mut HeaderMap) {
     headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 }

@@ -6,6 +6,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
+use crate::auth::Proof;
 use crate::call::Call;
 use crate::index::Locator;
 use crate::record::Record;
@@ -17,15 +18,16 @@ const LINGER: Duration = Duration::from_secs(10);
 pub struct Tunnel {
     client: OnUpgrade,
     sandbox: OnUpgrade,
+    proof: Option<Proof>,
 }
 
 impl Tunnel {
-    pub fn new(client: OnUpgrade, sandbox: OnUpgrade) -> Self {
-        Self { client, sandbox }
+    pub fn new(client: OnUpgrade, sandbox: OnUpgrade, proof: Option<Proof>) -> Self {
+        Self { client, sandbox, proof }
     }
 
-    /// Ends when either side does, or when the key that let the caller in no longer opens the sandbox.
-    pub async fn carry(self, call: Box<Call>) {
+    /// Ends when either side does, or when the credential that let the caller in no longer opens the sandbox.
+    pub async fn relay(self, call: Box<Call>) {
         let (Ok((client, sandbox)), Some(opened)) = (tokio::try_join!(self.client, self.sandbox), &call.sandbox) else {
             return;
         };
@@ -33,7 +35,10 @@ impl Tunnel {
         let (from_sandbox, to_sandbox) = tokio::io::split(TokioIo::new(sandbox));
         let revoked = |now: Option<&Record>| {
             let left_team = |now: &Record| call.team.is_some() && now.team() != call.team.as_deref();
-            now.is_none_or(|now| now.uid != opened.uid || now.digest != opened.digest || left_team(now))
+            let ticket_ended = |now: &Record| matches!(&self.proof, Some(Proof::Ticket(ticket)) if now.salt != opened.salt || now.is_signed_out(ticket));
+            now.is_none_or(|now| {
+                now.uid != opened.uid || now.digest != opened.digest || left_team(now) || ticket_ended(now)
+            })
         };
         let fleet_key_revoked = async {
             match &call.team {

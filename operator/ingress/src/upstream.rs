@@ -1,4 +1,4 @@
-//! Connections to one pod. None carries a request or a ticket until the pod has proved that it is the sandbox.
+//! The connection pool of one pod. No request or ticket is sent until the pod has proved that it is the sandbox.
 
 use std::io;
 use std::net::IpAddr;
@@ -13,10 +13,10 @@ use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use sandyard_protocol::headers;
 use sandyard_protocol::hello::{self, Identity};
 use sandyard_protocol::secrets::TicketSecret;
 use sandyard_protocol::ticket::{self, KEY_TICKET_LIFETIME, Scope, Ticket};
-use sandyard_protocol::{headers, pod};
 use tokio::net::TcpStream;
 
 use crate::auth::Proof;
@@ -25,7 +25,7 @@ use crate::refusal::explain;
 use crate::socket::{self, MAX_BUFFER_BYTES, MAX_HEAD_BYTES};
 
 /// For connecting and greeting. A call itself may take any time.
-const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A greeting with a ticket keeps the agent from agreeing to sleep for longer than this, since no `idleTimeout` is
 /// under 5 s. So a request sent within it cannot race with falling asleep.
 const AWAKE_FOR: Duration = Duration::from_secs(2);
@@ -34,10 +34,12 @@ const KEY_TICKET_RENEWAL: Duration = Duration::from_secs(60);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_IDLE_CONNECTIONS: usize = 128;
+const MAX_CAUSE_BYTES: usize = 200;
 
 /// A pod and its idle connections, which close when the last request that knew of it ends.
 pub struct Route {
     address: IpAddr,
+    port: u16,
     pod: Box<str>,
     idle: Mutex<Vec<Connection>>,
 }
@@ -48,6 +50,7 @@ struct Connection {
     key_ticket: Option<(HeaderValue, Instant)>,
     kept_awake_at: Option<Instant>,
     used_at: Instant,
+    restart_cause: Option<Box<str>>,
 }
 
 /// A proven connection, which goes back to its route when dropped.
@@ -57,26 +60,26 @@ pub struct Lease {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum DialError {
+pub enum ConnectError {
     #[error("cannot connect to its pod: {0}")]
     Connect(#[from] io::Error),
     #[error("its pod broke off the greeting: {}", explain(.0))]
     Greeting(#[from] hyper::Error),
-    #[error("its pod has not been given the sandbox's present key")]
+    #[error("its pod has not been given the sandbox's current key")]
     Unproven,
-    #[error("it is falling asleep")]
+    #[error("its pod is stopping")]
     Asleep,
 }
 
 impl PartialEq for Route {
     fn eq(&self, other: &Self) -> bool {
-        self.address == other.address && self.pod == other.pod
+        self.address == other.address && self.port == other.port && self.pod == other.pod
     }
 }
 
 impl Route {
-    pub fn new(address: IpAddr, pod: &str) -> Self {
-        Self { address, pod: pod.into(), idle: Mutex::default() }
+    pub fn new(address: IpAddr, port: u16, pod: &str) -> Self {
+        Self { address, port, pod: pod.into(), idle: Mutex::default() }
     }
 
     /// An idle connection that needs no greeting.
@@ -92,10 +95,16 @@ impl Route {
         Some(idle.remove(position))
     }
 
-    pub async fn dial(self: &Arc<Self>, secret: TicketSecret, must_stay_awake: bool) -> Result<Lease, DialError> {
-        let dialling = async {
+    /// A connection on which the pod has just said that it takes work.
+    pub async fn acquire_connection(
+        self: &Arc<Self>,
+        secret: TicketSecret,
+        must_stay_awake: bool,
+    ) -> Result<Lease, ConnectError> {
+        let connecting = async {
             let mut connection = match self.take_idle(|_| true) {
-                Some(connection) => connection,
+                Some(connection) if must_stay_awake => connection,
+                Some(mut connection) => connection.greet(self.address, None).await.map(|()| connection)?,
                 None => self.connect(secret).await?,
             };
             if must_stay_awake {
@@ -105,19 +114,25 @@ impl Route {
             }
             Ok(Lease { route: self.clone(), connection: Some(connection) })
         };
-        tokio::time::timeout(DIAL_TIMEOUT, dialling).await.map_err(io::Error::from)?
+        tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(io::Error::from)?
     }
 
-    async fn connect(&self, secret: TicketSecret) -> Result<Connection, DialError> {
-        let stream = TcpStream::connect((self.address, pod::API_PORT)).await?;
+    async fn connect(&self, secret: TicketSecret) -> Result<Connection, ConnectError> {
+        let stream = TcpStream::connect((self.address, self.port)).await?;
         socket::tune(&stream)?;
         let mut builder = Builder::new();
         builder.max_buf_size(MAX_BUFFER_BYTES).max_header_size(MAX_HEAD_BYTES);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver.with_upgrades());
-        let mut connection =
-            Connection { sender, secret, key_ticket: None, kept_awake_at: None, used_at: Instant::now() };
-        // With no ticket: the address may be a stranger's by now.
+        let mut connection = Connection {
+            sender,
+            secret,
+            key_ticket: None,
+            kept_awake_at: None,
+            used_at: Instant::now(),
+            restart_cause: None,
+        };
+        // With no ticket: the address may belong to another pod by now.
         connection.greet(self.address, None).await?;
         Ok(connection)
     }
@@ -136,7 +151,7 @@ impl Connection {
         self.kept_awake_at.is_some_and(|greeted| greeted.elapsed() < AWAKE_FOR)
     }
 
-    async fn greet(&mut self, address: IpAddr, ticket: Option<HeaderValue>) -> Result<(), DialError> {
+    async fn greet(&mut self, address: IpAddr, ticket: Option<HeaderValue>) -> Result<(), ConnectError> {
         let nonce = hello::nonce();
         let request = Request::get(hello::PATH).header(HOST, "sandbox").header(headers::NONCE, &nonce);
         let mut request = request.body(Body::empty()).expect("a nonce is a header value");
@@ -144,13 +159,15 @@ impl Connection {
         self.sender.ready().await?;
         let answer = self.sender.send_request(request).await?;
         if answer.headers().contains_key(headers::ASLEEP) {
-            return Err(DialError::Asleep);
+            return Err(ConnectError::Asleep);
         }
         let proves =
             |proof: &HeaderValue| Identity::Sandbox(&self.secret).verify(nonce.as_bytes(), address, proof.as_bytes());
         if answer.status() != StatusCode::NO_CONTENT || !answer.headers().get(headers::PROOF).is_some_and(proves) {
-            return Err(DialError::Unproven);
+            return Err(ConnectError::Unproven);
         }
+        let cause = answer.headers().get(headers::RESTART_CAUSE).and_then(|cause| cause.to_str().ok());
+        self.restart_cause = cause.map(|cause| cause[..cause.len().min(MAX_CAUSE_BYTES)].into());
         Ok(self.sender.ready().await?)
     }
 
@@ -173,6 +190,17 @@ impl Connection {
 impl Lease {
     fn connection(&mut self) -> &mut Connection {
         self.connection.as_mut().expect("it is taken only on drop")
+    }
+
+    /// Why the agent before this one ended, if its container lived on.
+    pub fn restart_cause(&mut self) -> Option<Box<str>> {
+        self.connection().restart_cause.clone()
+    }
+
+    /// For a pod that takes no more work. Each later request must connect, and so learns that before it is sent.
+    pub fn close_all(mut self) {
+        self.connection = None;
+        self.route.idle.lock().clear();
     }
 
     /// What the agent is shown in place of the caller's credential.

@@ -1,207 +1,173 @@
-// The fleet page: a table of this key's sandboxes, kept up to date. All that the server says is shown as text.
+// The fleet page: signing in and out, the forms, and keeping the list up to date. All that the server says is text.
 
-/**
- * @typedef {object} Sandbox
- * @property {string} sandbox_id
- * @property {string} name
- * @property {?string} open_url
- * @property {string} status
- * @property {string} reason
- * @property {string} message
- * @property {boolean} suspended
- * @property {{cpu: ?string, memory: ?string}} limits
- * @property {string} created_at
- * @property {?string} last_activity
- * @property {?string} expires_at
- */
+import * as api from "./api.js";
+import { openDetails, refreshDetails } from "./details.js";
+import { act, confirmed, isWrongKey, readFields, requestOf } from "./forms.js";
+import { find, report, setText, show } from "./rows.js";
+import { showSnapshots } from "./snapshots.js";
+import { describeUsage } from "./wording.js";
 
 const REFRESH_MS = 1500;
-const KEY_ITEM = "sandyard-fleet-key";
-/** @type {[string, number][]} */
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
-
-/**
- * @param {string} selector
- * @param {ParentNode} [within]
- */
-const find = (selector, within = document) => /** @type {HTMLElement} */ (within.querySelector(selector));
+/** A press this soon after another is a double click or a held key, and must not undo the first. */
+const REPEAT_MS = 500;
 
 const signInForm = /** @type {HTMLFormElement} */ (find("#sign-in"));
 const createForm = /** @type {HTMLFormElement} */ (find("#create"));
-const confirmDialog = /** @type {HTMLDialogElement} */ (find("#confirm"));
-const rowTemplate = /** @type {HTMLTemplateElement} */ (find("#row"));
+const extendDialog = /** @type {HTMLDialogElement} */ (find("#extend"));
+const extendForm = /** @type {HTMLFormElement} */ (find("form", extendDialog));
+const filter = /** @type {HTMLInputElement} */ (find("#filter"));
 
-/**
- * Rows are changed in place, so that focus and selection outlast a refresh.
- * @type {Map<string, {element: HTMLElement, sandbox: Sandbox}>}
- */
-const rows = new Map();
+/** The cursors of the pages after the first, up to the one that is shown. */
+let cursors = /** @type {string[]} */ ([]);
 let latestRefresh = 0;
 let timer = 0;
 
-/**
- * @param {string} method
- * @param {string} path
- * @param {object} [body]
- */
-async function call(method, path, body) {
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem(KEY_ITEM)}` };
-  const response = await fetch(`api/sandboxes${path}`, { method, headers, body: JSON.stringify(body) });
-  const answer = await response.json().catch(() => ({ message: `The server answered ${response.status}.` }));
-  if (response.ok) return answer;
-  if (response.status === 401) signOut("That is not a fleet key, or it has been changed.");
-  throw new Error(answer.hint ? `${answer.message} (${answer.hint})` : answer.message);
-}
-
-/**
- * @param {HTMLElement} element
- * @param {string} text
- */
-function setText(element, text) {
-  if (element.textContent !== text) element.textContent = text;
-}
-
-/** @param {number} milliseconds */
-function span(milliseconds) {
-  const seconds = Math.max(0, Math.round(milliseconds / 1000));
-  const [unit, length] = UNITS.find(([, length]) => seconds >= 2 * length) ?? ["s", 1];
-  return `${Math.floor(seconds / length)}${unit}`;
-}
-
-/** @param {Sandbox} sandbox */
-function phaseOf({ status, reason, suspended }) {
-  if (suspended) return status === "Suspended" ? status : "Suspending";
-  if (reason === "Suspended") return "Pending";
-  return reason === "Idle" ? "Asleep" : status;
-}
-
-/**
- * @param {HTMLElement} row
- * @param {Sandbox} sandbox
- */
-function fill(row, sandbox) {
-  const { reason, limits, last_activity: used, expires_at: expires } = sandbox;
-  const phase = phaseOf(sandbox);
-  const needsNoWords = ["Running", "Idle", "Suspended"].includes(reason);
-  const toggle = sandbox.suspended ? "Resume" : "Suspend";
-  const texts = {
-    a: sandbox.sandbox_id,
-    ".resource": sandbox.name,
-    ".phase": phase,
-    ".why": needsNoWords ? "" : [reason, sandbox.message].filter(Boolean).join(": "),
-    ".age": span(Date.now() - Date.parse(sandbox.created_at)),
-    ".limits": [limits.cpu && `${limits.cpu} CPU`, limits.memory].filter(Boolean).join(", ") || "default",
-    ".used": used ? `${span(Date.now() - Date.parse(used))} ago` : "not yet",
-    ".expires": expires ? `in ${span(Date.parse(expires) - Date.now())}` : "never",
-    ".toggle": toggle,
-  };
-  for (const [selector, text] of Object.entries(texts)) setText(find(selector, row), text);
-  find(".phase", row).dataset.phase = phase;
-  find(".toggle", row).ariaLabel = `${toggle} ${sandbox.sandbox_id}`;
-  find(".delete", row).ariaLabel = `Delete ${sandbox.sandbox_id}`;
-  if (sandbox.open_url && !sandbox.suspended) find("a", row).setAttribute("href", sandbox.open_url);
-  else find("a", row).removeAttribute("href");
-}
-
-/** @param {Sandbox} sandbox */
-function addRow(sandbox) {
-  const element = find("tr", document.importNode(rowTemplate.content, true));
-  const row = { element, sandbox };
-  const path = `/${sandbox.name}`;
-  const [toggle, remove] = [find(".toggle", element), find(".delete", element)];
-  toggle.onclick = () => act(toggle, () => call("POST", `${path}/${row.sandbox.suspended ? "resume" : "suspend"}`));
-  remove.onclick = () => {
-    setText(find("strong", confirmDialog), sandbox.sandbox_id);
-    confirmDialog.returnValue = "";
-    confirmDialog.onclose = () => confirmDialog.returnValue && act(remove, () => call("DELETE", path));
-    confirmDialog.showModal();
-  };
-  find("#rows").append(element);
-  rows.set(sandbox.name, row);
-  return row;
-}
-
-/** @param {Sandbox[]} sandboxes */
-function show(sandboxes) {
-  const listed = new Set(sandboxes.map((sandbox) => sandbox.name));
-  for (const [name, { element }] of rows) {
-    if (listed.has(name)) continue;
-    if (element.contains(document.activeElement)) find("input", createForm).focus();
-    element.remove();
-    rows.delete(name);
-  }
-  for (const sandbox of sandboxes) {
-    const row = rows.get(sandbox.name) ?? addRow(sandbox);
-    row.sandbox = sandbox;
-    fill(row.element, sandbox);
-  }
-  find("#empty").hidden = sandboxes.length > 0;
-}
-
 /** @param {boolean} signedIn */
 function showSignedIn(signedIn) {
-  const changed = signInForm.hidden !== signedIn;
+  const changed = signInForm.hidden !== signedIn || find("#fleet").hidden === signedIn;
   signInForm.hidden = signedIn;
   find("#fleet").hidden = find("#sign-out").hidden = !signedIn;
   if (changed) find("input", signedIn ? createForm : signInForm).focus();
 }
 
+/** @param {string} [why] */
+function showSignedOut(why = "") {
+  latestRefresh++;
+  api.forgetKey();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close("");
+  for (const selector of ["#count", "#offline"]) setText(find(selector), "");
+  report(find(".problem", createForm));
+  report(find("#problem"), { text: why });
+  [cursors, filter.value] = [[], ""];
+  show([], prepare);
+  showSnapshots([]);
+  showSignedIn(false);
+}
+
 async function refresh() {
   const number = ++latestRefresh;
   clearTimeout(timer);
-  if (!sessionStorage.getItem(KEY_ITEM)) return showSignedIn(false);
-  const list = await call("GET", "").catch((error) => error);
+  if (!api.hasKey()) return showSignedIn(false);
+  const wanted = filter.value.split(",").map((entry) => entry.trim()).filter((entry) => entry.includes("="));
+  const list = await api.list(cursors.at(-1) ?? "", wanted).catch((error) => error);
   if (number !== latestRefresh) return;
+  if (isWrongKey(list)) return showSignedOut("That is not a fleet key, or it has been changed.");
   const failed = list instanceof Error;
-  setText(find("#offline"), failed ? `The list cannot be refreshed: ${list.message}` : "");
+  setText(find("#offline"), failed ? "The list cannot be refreshed. This page keeps trying." : "");
   if (!failed) {
-    show(list.sandboxes);
-    setText(find("#count"), `${list.count} of ${list.limit} sandboxes`);
+    show(list.sandboxes, prepare);
+    showSnapshots(list.snapshots);
+    showPaging(list);
+    refreshDetails(list.snapshots);
+    setText(find("#count"), describeUsage(list.usage, list.limit));
     showSignedIn(true);
   }
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
 }
 
-/**
- * @param {HTMLElement} button It keeps its focus while it waits, which `disabled` would take away.
- * @param {() => Promise<unknown>} work
- */
-async function act(button, work) {
-  if (button.ariaDisabled) return;
-  button.ariaDisabled = "true";
-  setText(find("#problem"), "");
-  await work().catch((error) => sessionStorage.getItem(KEY_ITEM) && setText(find("#problem"), error.message));
-  await refresh();
-  button.ariaDisabled = null;
+/** @param {{count: number, next_cursor: ?string, usage: {sandboxes: number}}} list */
+function showPaging({ count, next_cursor: next, usage }) {
+  find("#empty").hidden = usage.sandboxes > 0;
+  find("#browse").hidden = usage.sandboxes === 0 && !filter.value;
+  find("#no-match").hidden = usage.sandboxes === 0 || count > 0;
+  find("#previous").hidden = cursors.length === 0;
+  find("#next").hidden = next === null;
+  find("#next").onclick = () => next && next !== cursors.at(-1) && goToPage([...cursors, next]);
 }
 
-/** @param {string} problem */
-function signOut(problem) {
-  sessionStorage.removeItem(KEY_ITEM);
-  setText(find("#problem"), problem);
-  for (const selector of ["#count", "#offline"]) setText(find(selector), "");
-  show([]);
+/** @param {string[]} pages */
+function goToPage(pages) {
+  cursors = pages;
   refresh();
+}
+
+/** @param {import("./rows.js").Row} row */
+function prepare(row) {
+  const { element, sandbox: { sandbox_id: name, unique_id: id } } = row;
+  const path = `sandboxes/${id}`;
+  const [toggle, remove] = [find(".toggle", element), find(".delete", element)];
+
+  let pressedAt = -Infinity;
+  toggle.onclick = async (event) => {
+    const { suspended, keeps_files: keepsFiles, has_workspace: keepsHome } = row.sandbox;
+    const isRepeat = event.detail > 1 || event.timeStamp - pressedAt < REPEAT_MS;
+    pressedAt = event.timeStamp;
+    if (isRepeat) return;
+    const loss = `It is not being saved, so its files ${keepsHome ? "outside the home folder " : ""}will be lost.`;
+    if (suspended || keepsFiles || (await confirmed("Suspend", name, loss))) {
+      act(toggle, element, () => api.call("POST", `${path}/${suspended ? "resume" : "suspend"}`));
+    }
+  };
+  remove.onclick = async () => {
+    if (await confirmed("Delete", name, "Its files will be lost.")) act(remove, element, () => api.call("DELETE", path));
+  };
+  find(".manage", element).onclick = () => openDetails(row);
+  find(".extend", element).onclick = () => {
+    setText(find("strong", extendDialog), name);
+    extendForm.reset();
+    report(find(".problem", extendForm));
+    extendForm.onsubmit = (event) => {
+      event.preventDefault();
+      act(find(".primary", extendForm), extendForm, () => extend(row, path));
+    };
+    extendDialog.showModal();
+  };
+}
+
+/**
+ * @param {import("./rows.js").Row} row
+ * @param {string} path
+ */
+async function extend(row, path) {
+  const before = row.sandbox.ttl_ends_at;
+  const extended = await api.call("POST", `${path}/extend`, readFields(extendForm));
+  if (extended.ttl_ends_at !== before) extendDialog.close();
+  else report(find(".problem", extendForm), { text: "It already lasts longer than that, so nothing was changed." });
 }
 
 signInForm.onsubmit = (event) => {
   event.preventDefault();
-  const key = String(new FormData(signInForm).get("key")).trim();
+  const { key = "" } = readFields(signInForm);
   signInForm.reset();
-  if (!/^[ -~]+$/.test(key)) return signOut("A fleet key has only ASCII characters.");
-  sessionStorage.setItem(KEY_ITEM, key);
-  setText(find("#problem"), "");
+  if (!/^[ -~]+$/.test(key)) return showSignedOut("That is not a fleet key, which has only ASCII characters.");
+  api.keepKey(key);
+  report(find("#problem"));
   refresh();
 };
 
 createForm.onsubmit = (event) => {
   event.preventDefault();
-  const fields = [...new FormData(createForm)].map(([name, value]) => [name, String(value).trim()]);
-  const wanted = Object.fromEntries(fields.filter(([, value]) => value));
-  act(find("button", createForm), () => call("POST", "", wanted).then(() => createForm.reset()));
+  const [button, place, wanted] = [find("button", createForm), find(".problem", createForm), readFields(createForm)];
+  if (button.ariaDisabled) {
+    const isRepeat = JSON.stringify(wanted) === createForm.dataset.creating;
+    if (!isRepeat) report(place, { text: "This was not created, as another was still starting. Press Create again." });
+    return;
+  }
+  createForm.dataset.creating = JSON.stringify(wanted);
+  act(button, createForm, async () => {
+    await api.call("POST", "sandboxes", { ...requestOf(wanted, false), fail_if_exists: true });
+    // What was typed meanwhile is for the next one.
+    if (JSON.stringify(readFields(createForm)) === createForm.dataset.creating) createForm.reset();
+  });
 };
 
-find("#sign-out").onclick = () => signOut("");
+/** @param {?string} [signIns] */
+async function signOut(signIns) {
+  const failure = await api.signOut(signIns).catch((error) => error);
+  // A key that has been changed took its links along.
+  if (!failure || isWrongKey(failure)) return showSignedOut();
+  const text = "You are still signed in, as the sandboxes that you opened could not be signed out. Try again.";
+  report(find("#problem"), { text, detail: failure.message });
+}
+
+find("#sign-out").onclick = () => signOut();
+addEventListener("storage", ({ key, oldValue, newValue }) => {
+  if (key === api.SIGN_INS_ITEM && newValue === null && api.hasKey()) signOut(oldValue);
+});
+find(".cancel", extendDialog).onclick = () => extendDialog.close();
 setText(find("#empty code"), new URL("mcp", location.href).href);
+filter.oninput = () => goToPage([]);
+find("#previous").onclick = () => goToPage(cursors.slice(0, -1));
+addEventListener(api.REFRESH, refresh);
 document.addEventListener("visibilitychange", refresh);
 refresh();

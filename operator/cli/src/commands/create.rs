@@ -7,35 +7,38 @@ use kube::api::{DynamicObject, PostParams};
 use sandyard_crds::{SandboxTemplate, Span};
 use serde_json::{Value, json};
 
-use super::show;
-use crate::arguments::{sandbox_name, variable};
+use super::settings::{METADATA_ANNOTATION, Settings, metadata_text};
+use super::{show, snapshot};
+use crate::arguments::{sandbox_name, snapshot_name, span};
 use crate::cluster::Cluster;
 use crate::output::{self, Format};
 use crate::waiting;
 
 #[derive(Args)]
 pub struct Options {
-    /// Its name [default: a generated one]
+    /// The sandbox's name [default: a generated one]
     #[arg(value_parser = sandbox_name)]
     name: Option<String>,
     /// A SandboxTemplate in the same namespace, which may have a warm pod waiting
     #[arg(short, long)]
     template: Option<String>,
-    /// Any container image [default: the install's]
+    /// Any container image [default: the installation's sandbox image]
     #[arg(long)]
     image: Option<String>,
-    /// The limit on CPUs, such as 2 or 500m
+    /// Start with the files and the image of this snapshot
+    #[arg(long, conflicts_with = "image", value_parser = snapshot_name)]
+    snapshot: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
+    /// A shell command to run in the background after every start and wake
+    #[arg(long, value_name = "COMMAND")]
+    start_command: Option<String>,
+    /// Do not save its files, so that they are lost with its pod
     #[arg(long)]
-    cpu: Option<String>,
-    /// The limit on memory, such as 4Gi
-    #[arg(long)]
-    memory: Option<String>,
+    no_keep_files: bool,
     /// Keep the home directory on a volume of this size, such as 5Gi
     #[arg(long, value_name = "SIZE")]
     workspace: Option<String>,
-    /// A variable; NAME alone passes on its value from here
-    #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
-    env: Vec<(String, String)>,
     /// Sleep when unused for this long; the next request wakes it
     #[arg(long, value_name = "DURATION", value_parser = span)]
     idle_timeout: Option<Span>,
@@ -45,10 +48,7 @@ pub struct Options {
     /// Delete it this long after its creation
     #[arg(long, value_name = "DURATION", value_parser = span)]
     ttl: Option<Span>,
-    /// Give it no way out to the network
-    #[arg(long)]
-    no_internet: bool,
-    /// Let sudo work, where the install allows that
+    /// Run the image as Docker would, with root, if the installation allows that
     #[arg(long)]
     allow_root: bool,
     /// Start these at once, not on first use: python, desktop, browser, vscode, jupyter
@@ -65,17 +65,15 @@ pub struct Options {
     output: Option<Format>,
 }
 
-fn span(text: &str) -> Result<Span, sandyard_crds::DurationError> {
-    let span = Span(text.to_owned());
-    span.length().map(|_| span)
-}
-
 pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
     // Someone who may not read templates can still use one.
     if let Some(template) = &options.template
         && matches!(cluster.api::<SandboxTemplate>().get_metadata_opt(template).await, Ok(None))
     {
         bail!("there is no template {template} in namespace {}", cluster.namespace);
+    }
+    if let Some(name) = &options.snapshot {
+        snapshot::check_exists(cluster, name).await?;
     }
     let manifest: DynamicObject = serde_json::from_value(manifest(&options))?;
     let sandboxes = cluster.untyped(false);
@@ -101,20 +99,28 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
 }
 
 fn manifest(options: &Options) -> Value {
-    let env: Vec<Value> = options.env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    let settings = &options.settings;
+    let metadata = metadata_text(&settings.metadata.iter().cloned().collect());
     let mut manifest = json!({
         "apiVersion": "sandyard.dev/v1alpha1",
         "kind": "Sandbox",
-        "metadata": {"name": options.name, "generateName": options.name.is_none().then_some("sandbox-")},
+        "metadata": {
+            "name": options.name,
+            "generateName": options.name.is_none().then_some("sandbox-"),
+            "annotations": {METADATA_ANNOTATION: metadata},
+        },
         "spec": {
             "template": options.template,
             "image": options.image,
-            "resources": {"limits": {"cpu": options.cpu, "memory": options.memory}},
+            "resources": {"limits": {"cpu": settings.cpu, "memory": settings.memory}},
             "workspace": {"size": options.workspace},
-            "network": {"egress": options.no_internet.then_some("None")},
+            "network": settings.network(),
+            "snapshot": options.snapshot,
+            "startCommand": options.start_command,
+            "keepFiles": options.no_keep_files.then_some(false),
             "allowRoot": options.allow_root.then_some(true),
             "prestart": options.prestart,
-            "env": env,
+            "env": settings.env(),
             "idleTimeout": options.idle_timeout,
             "deleteAfterIdle": options.delete_after_idle,
             "ttl": options.ttl,

@@ -20,8 +20,8 @@ use tokio_util::io::StreamReader;
 use super::shell;
 use crate::arguments::{sandbox_name, variable};
 use crate::cluster::Cluster;
+use crate::ingress::{Connection, Refusal};
 use crate::output;
-use crate::reach::{Connection, Refusal};
 
 const INPUT_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -38,16 +38,16 @@ pub struct Options {
     /// The directory to run in [default: the home]
     #[arg(short, long, value_name = "DIRECTORY")]
     workdir: Option<String>,
-    /// A variable; NAME alone passes on its value from here
+    /// Set an environment variable; NAME alone takes its value from your shell
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
-    /// Leave standard input unread
+    /// Do not pass standard input to the command
     #[arg(long)]
     no_stdin: bool,
     /// Run it on a terminal
     #[arg(short, long)]
     tty: bool,
-    /// Input is passed on anyway. This is for fingers that know kubectl.
+    /// Has no effect, as input is always passed on. Accepted for compatibility with kubectl.
     #[arg(short = 'i', long, hide = true)]
     stdin: bool,
 }

@@ -29,7 +29,7 @@ enum Action {
     Rotate {
         #[command(flatten)]
         owner: Owner,
-        /// Even if the key is in a Secret of your own, which other sandboxes may share
+        /// Replace the key even if it is in your own Secret, which other sandboxes may share
         #[arg(long)]
         force: bool,
     },
@@ -42,7 +42,7 @@ pub struct Owner {
     /// The sandbox
     #[arg(value_parser = sandbox_name)]
     name: Option<String>,
-    /// The fleet in place of one sandbox; ENTRY picks a team's key
+    /// Use a fleet key, not one sandbox's; ENTRY picks the team
     #[arg(long, value_name = "ENTRY", num_args = 0..=1, require_equals = true, default_missing_value = API_KEY_ENTRY)]
     fleet: Option<String>,
 }

@@ -4,13 +4,13 @@ use anyhow::Result;
 use clap::Args;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
-use sandyard_crds::{Phase, Sandbox};
+use sandyard_crds::{FILES_KEPT, Phase, Sandbox};
 use serde_json::json;
 
 use super::show;
 use crate::arguments::sandbox_name;
 use crate::cluster::Cluster;
-use crate::reach::Connection;
+use crate::ingress::Connection;
 use crate::{output, waiting};
 
 #[derive(Args)]
@@ -55,7 +55,7 @@ pub struct Options {
 }
 
 /// Goes on past a failure, as kubectl does. Each is told once, and the last is returned.
-async fn for_each(names: &[String], act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
+pub async fn for_each(names: &[String], act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
     let mut last = Ok(());
     for name in names {
         if let Err(error) = act(name).await
@@ -80,8 +80,10 @@ pub async fn delete(cluster: &Cluster, options: DeleteOptions) -> Result<()> {
 
 pub async fn suspend(cluster: &Cluster, options: Options) -> Result<()> {
     for_each(&options.selection.names(cluster).await?, async |name| {
-        if show::workspace(&set_suspended(cluster, name, true).await?).is_none() {
-            output::note(format_args!("warning: {name} has no workspace, so it will start again without its files"));
+        let sandbox = set_suspended(cluster, name, true).await?;
+        if let Some(why) = show::condition_problem(&sandbox, FILES_KEPT) {
+            let lost = if show::workspace(&sandbox).is_some() { "the files outside its home" } else { "its files" };
+            output::note(format_args!("warning: {name} may start again without {lost} ({why})"));
         }
         if !options.no_wait {
             waiting::until(cluster, name, "stop", |sandbox| Ok(is_suspended(sandbox))).await?;
@@ -93,7 +95,11 @@ pub async fn suspend(cluster: &Cluster, options: Options) -> Result<()> {
 
 pub async fn resume(cluster: &Cluster, options: Options) -> Result<()> {
     for_each(&options.selection.names(cluster).await?, async |name| {
-        let sandbox: Sandbox = set_suspended(cluster, name, false).await?.try_parse()?;
+        let mut sandbox = set_suspended(cluster, name, false).await?;
+        if sandbox.data["status"]["pausedAt"].is_string() {
+            sandbox = super::settings::edit(cluster, name, |_| json!({"spec": {"pause": null}})).await?;
+        }
+        let sandbox: Sandbox = sandbox.try_parse()?;
         if waiting::current_status(&sandbox).is_some_and(|status| status.is_asleep()) {
             // Only a request wakes it.
             Connection::open(cluster, name).await?;

@@ -1,25 +1,28 @@
 //! `mcp-config`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 
 use super::key::{Holder, Owner};
 use crate::cluster::Cluster;
-use crate::{output, reach};
+use crate::{ingress, output};
 
-const TOOL_GROUPS: [&str; 6] = ["shell", "files", "code", "browser", "desktop", "container"];
+const TOOL_GROUPS: [&str; 9] = ["core", ALL, "shell", "files", "code", "browser", "desktop", "hub", "container"];
+/// What the server lists when the URL names no group.
+const ALL: &str = "all";
+const DEFAULT_SESSION: &str = "default_session";
 
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
     owner: Owner,
-    /// The form of the entry
+    /// The MCP client whose configuration format to use
     #[arg(long, default_value = "standard")]
     client: Client,
-    /// Only these groups of tools, since a model does better with fewer
-    #[arg(long, value_name = "GROUPS", value_delimiter = ',', value_parser = TOOL_GROUPS)]
+    /// The tools to offer: the small core set, all those of AIO Sandbox and EdgeBox, or some groups of those
+    #[arg(long, value_name = "GROUPS", value_delimiter = ',', value_parser = TOOL_GROUPS, default_value = "core")]
     tools: Vec<String>,
     /// With --fleet: the session, which gets a sandbox of its own
     #[arg(long, conflicts_with = "name")]
@@ -46,10 +49,16 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
             (format!("sandyard-{name}"), url, format!("/s/{}/{name}", cluster.namespace))
         }
     };
-    let query = if options.tools.is_empty() { String::new() } else { format!("?tools={}", options.tools.join(",")) };
+    let query = match options.tools.as_slice() {
+        [only] if only == ALL => String::new(),
+        groups if groups.iter().any(|group| group == ALL) => bail!("--tools {ALL} cannot be combined with a group"),
+        groups => format!("?tools={}", groups.join(",")),
+    };
     let url = Value::from(format!("{base}/mcp{query}"));
     let mut headers = Map::from_iter([("Authorization".to_owned(), format!("Bearer {}", key.value).into())]);
-    headers.extend(options.session.map(|session| ("x-session-id".to_owned(), session.into())));
+    // With no session named, the fleet would let the model reach all of the team's sandboxes.
+    let session = options.session.or_else(|| matches!(key.holder, Holder::Fleet(_)).then(|| DEFAULT_SESSION.into()));
+    headers.extend(session.map(|session| ("x-session-id".to_owned(), session.into())));
 
     let server = json!({"type": "http", "url": url, "headers": headers});
     match options.client {
@@ -65,7 +74,7 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
         }
     }
     let ingress = base.strip_suffix(&path).unwrap_or(base);
-    if reach::check_ingress(&reach::client(true)?, ingress).await.is_err() {
+    if ingress::check_ingress(&ingress::client(true)?, ingress).await.is_err() {
         output::note(format_args!("warning: {ingress} does not answer from here; `sandyard doctor` says what to do"));
     }
     Ok(())

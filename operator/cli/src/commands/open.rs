@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::arguments::{duration, sandbox_name};
 use crate::cluster::Cluster;
+use crate::ingress::{self, Connection};
 use crate::output;
-use crate::reach::{self, Connection};
 
 #[derive(Args)]
 pub struct Options {
@@ -35,7 +35,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Page {
-    /// The sandbox's own page, which leads to all the others
+    /// The sandbox's home page, which links to all the others
     Home,
     #[value(alias = "vnc")]
     Desktop,
@@ -58,7 +58,7 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
     let mut link = address(&connection, path, options.port, matches!(scope, "desktop" | "terminal"))?;
     let wanted = json!({"scope": scope, "port": options.port, "expires_in": options.expires.as_secs()});
     let answer = connection.send(connection.request(Method::POST, "/tickets").json(&wanted)).await?;
-    let answer: Value = reach::read_json(answer).await?;
+    let answer: Value = ingress::read_json(answer).await?;
     link.query_pairs_mut().append_pair("ticket", answer["ticket"].as_str().context("the sandbox gave no ticket")?);
 
     output::print(&link)?;

@@ -17,8 +17,8 @@ use tokio_tungstenite::tungstenite::Message;
 
 use crate::arguments::sandbox_name;
 use crate::cluster::Cluster;
+use crate::ingress::Connection;
 use crate::output;
-use crate::reach::Connection;
 
 /// Ctrl-].
 const DETACH: u8 = 0x1D;
@@ -33,7 +33,7 @@ pub struct Options {
     /// The sandbox
     #[arg(value_parser = sandbox_name)]
     name: String,
-    /// Make or join a named terminal that outlives this command. Ctrl-] leaves it
+    /// Create or attach to a named terminal that keeps running after this command ends. Ctrl-] detaches
     #[arg(short, long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     session: Option<String>,
 }
@@ -58,7 +58,7 @@ enum Frame {
     Other,
 }
 
-enum Parting {
+enum SessionEnd {
     Exit(u8),
     Detached,
 }
@@ -75,8 +75,8 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<ExitCode> {
         }
     };
     match join(&connection, request, None, options.session.is_some()).await? {
-        Parting::Exit(code) => Ok(code.into()),
-        Parting::Detached => {
+        SessionEnd::Exit(code) => Ok(code.into()),
+        SessionEnd::Detached => {
             output::note("Detached. The terminal runs on, and the same command joins it again.");
             Ok(ExitCode::SUCCESS)
         }
@@ -87,8 +87,8 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<ExitCode> {
 pub async fn run_command(cluster: &Cluster, name: &str, script: &str) -> Result<ExitCode> {
     let connection = connect(cluster, name).await?;
     match join(&connection, connection.request(Method::GET, "/v2/pty/ws"), Some(script), false).await? {
-        Parting::Exit(code) => Ok(code.into()),
-        Parting::Detached => Ok(ExitCode::SUCCESS),
+        SessionEnd::Exit(code) => Ok(code.into()),
+        SessionEnd::Detached => Ok(ExitCode::SUCCESS),
     }
 }
 
@@ -104,7 +104,7 @@ async fn join(
     request: RequestBuilder,
     script: Option<&str>,
     can_detach: bool,
-) -> Result<Parting> {
+) -> Result<SessionEnd> {
     let (mut resizes, mut terminations) = (signal(SignalKind::window_change())?, signal(SignalKind::terminate())?);
     let (mut sender, mut receiver) = connection.socket(request.query(&[("protocol", "binary")])).await?.split();
     sender.send(size()).await?;
@@ -126,7 +126,7 @@ async fn join(
                         script_started.notify_one();
                     }
                     Frame::RestoreOutput { data } => show(data.as_bytes())?,
-                    Frame::Exit { exit_code } => return Ok(Parting::Exit(exit_code.try_into().unwrap_or(u8::MAX))),
+                    Frame::Exit { exit_code } => return Ok(SessionEnd::Exit(exit_code.try_into().unwrap_or(u8::MAX))),
                     Frame::RelayReplaced => bail!("the terminal was joined from somewhere else"),
                     Frame::Error { data } => bail!(data),
                     Frame::Ready { .. } | Frame::Other => {}
@@ -145,8 +145,8 @@ async fn join(
         loop {
             let message = tokio::select! {
                 count = stdin.read(&mut keys) => match &keys[..count.context("cannot read the keyboard")?] {
-                    [] => return Ok(Parting::Detached),
-                    [DETACH] if can_detach => return Ok(Parting::Detached),
+                    [] => return Ok(SessionEnd::Detached),
+                    [DETACH] if can_detach => return Ok(SessionEnd::Detached),
                     typed => Message::binary(typed.to_vec()),
                 },
                 _ = resizes.recv() => size(),
@@ -157,13 +157,13 @@ async fn join(
             }
         }
     };
-    let parting = tokio::select! {
-        parting = showing => parting,
-        parting = typing => parting,
-        _ = terminations.recv() => return Ok(Parting::Exit(TERMINATED)),
+    let session_end = tokio::select! {
+        session_end = showing => session_end,
+        session_end = typing => session_end,
+        _ = terminations.recv() => return Ok(SessionEnd::Exit(TERMINATED)),
     };
-    raw.is_tidy = matches!(parting, Ok(Parting::Exit(_)));
-    parting
+    raw.is_tidy = matches!(session_end, Ok(SessionEnd::Exit(_)));
+    session_end
 }
 
 fn size() -> Message {

@@ -5,16 +5,17 @@ use clap::Args;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
-use sandyard_crds::{READY, UP_TO_DATE};
+use sandyard_crds::{FILES_KEPT, ISOLATED, READY, STARTED, UP_TO_DATE};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::arguments::sandbox_name;
+use super::settings::{metadata_of, metadata_text};
+use crate::arguments::{entry, sandbox_name};
 use crate::cluster::Cluster;
 use crate::output::{self, Format};
 
 const PAGE_SIZE: u32 = 500;
-const NONE: &str = "<none>";
+pub const NONE: &str = "<none>";
 
 #[derive(Args)]
 pub struct ListOptions {
@@ -24,6 +25,9 @@ pub struct ListOptions {
     /// Only those with these labels, such as team=a
     #[arg(short = 'l', long)]
     selector: Option<String>,
+    /// Only those with this entry in their metadata; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = entry)]
+    metadata: Vec<(String, String)>,
     /// How to print them
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -32,7 +36,7 @@ pub struct ListOptions {
 #[derive(Args)]
 pub struct GetOptions {
     /// The sandbox
-    #[arg(value_parser = sandbox_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    #[arg(value_parser = sandbox_name, conflicts_with_all = ["all_namespaces", "selector", "metadata"])]
     name: Option<String>,
     #[command(flatten)]
     list: ListOptions,
@@ -57,19 +61,24 @@ pub async fn fetch_all(cluster: &Cluster, all_namespaces: bool, labels: Option<S
 
 pub async fn list(cluster: &Cluster, options: ListOptions) -> Result<()> {
     let mut sandboxes = fetch_all(cluster, options.all_namespaces, options.selector).await?;
+    sandboxes
+        .retain(|sandbox| options.metadata.iter().all(|(name, value)| metadata_of(sandbox).get(name) == Some(value)));
+    if sandboxes.is_empty() && matches!(options.output, None | Some(Format::Wide)) {
+        let place = if options.all_namespaces { "any namespace" } else { &format!("namespace {}", cluster.namespace) };
+        output::note(format_args!("No sandboxes in {place}."));
+        return Ok(());
+    }
+    print_all(sandboxes, options.output, options.all_namespaces)
+}
+
+pub fn print_all(mut sandboxes: Vec<DynamicObject>, format: Option<Format>, has_namespace: bool) -> Result<()> {
     sandboxes.iter_mut().for_each(|sandbox| sandbox.metadata.managed_fields = None);
-    match options.output {
+    match format {
         Some(format @ (Format::Json | Format::Yaml)) => {
             print_document(&json!({"apiVersion": "v1", "kind": "List", "items": sandboxes}), format)
         }
         Some(Format::Name) => sandboxes.iter().try_for_each(|sandbox| print_one(sandbox, Format::Name)),
-        _ if sandboxes.is_empty() => {
-            let place =
-                if options.all_namespaces { "any namespace" } else { &format!("namespace {}", cluster.namespace) };
-            output::note(format_args!("No sandboxes in {place}."));
-            Ok(())
-        }
-        format => print_table(&sandboxes, options.all_namespaces, format.is_some()),
+        format => print_table(&sandboxes, has_namespace, format.is_some()),
     }
 }
 
@@ -89,7 +98,7 @@ pub fn print_one(sandbox: &DynamicObject, format: Format) -> Result<()> {
     }
 }
 
-fn print_document(document: &impl Serialize, format: Format) -> Result<()> {
+pub fn print_document(document: &impl Serialize, format: Format) -> Result<()> {
     match format {
         Format::Yaml => output::print(serde_saphyr::to_string(document)?.trim_end()),
         _ => output::print_json(document),
@@ -121,20 +130,25 @@ fn print_table(sandboxes: &[DynamicObject], has_namespace: bool, is_wide: bool) 
 }
 
 fn describe(sandbox: &DynamicObject) -> Result<()> {
-    let fields: [Field; 15] = [
+    let fields: [Field; 20] = [
         ("Name:", |it| Some(it.name_any())),
         ("Namespace:", DynamicObject::namespace),
         ("Phase:", |it| text(it, "/status/phase")),
-        ("Not ready:", |it| complaint(it, READY)),
-        ("Out of date:", |it| complaint(it, UP_TO_DATE)),
+        ("Not ready:", |it| condition_problem(it, READY)),
+        ("Out of date:", |it| condition_problem(it, UP_TO_DATE)),
+        ("Not isolated:", |it| condition_problem(it, ISOLATED)),
+        ("Files not kept:", |it| condition_problem(it, FILES_KEPT)),
+        ("Start command:", |it| condition_problem(it, STARTED)),
         ("URL:", |it| text(it, "/status/url")),
         ("Host URL:", |it| text(it, "/status/hostUrl")),
         ("Key in Secret:", |it| text(it, "/status/apiKeySecretRef/name")),
         ("Template:", |it| text(it, "/spec/template")),
         ("Image:", |it| text(it, "/spec/image").or_else(|| text(it, "/status/template/image"))),
+        ("Snapshot:", |it| text(it, "/status/files/snapshot")),
+        ("Metadata:", |it| metadata_text(&metadata_of(it)).map(|text| output::one_line(&text))),
         ("Workspace:", workspace),
         ("Pod:", |it| text(it, "/status/podName")),
-        ("Last used:", |it| Some(format!("{} ago", briefly(-seconds_until(it, "/status/lastActivity")?)))),
+        ("Last used:", |it| Some(format!("{} ago", short_duration(-seconds_until(it, "/status/lastActivity")?)))),
         ("Expires:", expiry),
         ("Age:", age),
     ];
@@ -148,12 +162,12 @@ pub fn workspace(sandbox: &DynamicObject) -> Option<String> {
 }
 
 /// The reason and message of a condition that is false.
-pub fn complaint(sandbox: &DynamicObject, kind: &str) -> Option<String> {
+pub fn condition_problem(sandbox: &DynamicObject, kind: &str) -> Option<String> {
     let found = Some(condition(sandbox, kind)).filter(|found| found["status"] == "False")?;
     Some([&found["reason"], &found["message"]].into_iter().filter_map(plain).collect::<Vec<_>>().join(": "))
 }
 
-fn condition<'a>(sandbox: &'a DynamicObject, kind: &str) -> &'a Value {
+pub fn condition<'a>(sandbox: &'a DynamicObject, kind: &str) -> &'a Value {
     let mut conditions = sandbox.data["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
@@ -171,15 +185,15 @@ fn seconds_until(sandbox: &DynamicObject, pointer: &str) -> Option<i64> {
 }
 
 fn expiry(sandbox: &DynamicObject) -> Option<String> {
-    Some(format!("in {}", briefly(seconds_until(sandbox, "/status/expiresAt")?)))
+    Some(format!("in {}", short_duration(seconds_until(sandbox, "/status/expiresAt")?)))
 }
 
 fn age(sandbox: &DynamicObject) -> Option<String> {
-    Some(briefly(Timestamp::now().as_second() - sandbox.metadata.creation_timestamp.as_ref()?.0.as_second()))
+    Some(short_duration(Timestamp::now().as_second() - sandbox.metadata.creation_timestamp.as_ref()?.0.as_second()))
 }
 
 /// In the largest unit of which there are at least two.
-fn briefly(seconds: i64) -> String {
+pub fn short_duration(seconds: i64) -> String {
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, 's'));
     format!("{}{unit}", seconds.max(0) / size)

@@ -19,17 +19,17 @@ const MAX_TEAM_MIB: usize = 32;
 const FREE_BYTES: usize = 16 << 10;
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The KiB that each team has under way.
+/// The KiB of request bodies that each team has in memory.
 #[derive(Default)]
 pub struct Buffers(Mutex<HashMap<Arc<str>, usize>>);
 
 pub struct Buffered<'a> {
     pub bytes: Bytes,
-    _room: Room<'a>,
+    _permit: BufferPermit<'a>,
 }
 
 /// What one body counts for, given back when dropped.
-struct Room<'a> {
+struct BufferPermit<'a> {
     buffers: &'a Buffers,
     team: Arc<str>,
     kib: usize,
@@ -37,14 +37,14 @@ struct Room<'a> {
 
 impl Buffers {
     pub async fn read(&self, team: &Arc<str>, body: Incoming) -> Result<Buffered<'_>, Refusal> {
-        let room = Room { buffers: self, team: team.clone(), kib: 0 };
+        let room = BufferPermit { buffers: self, team: team.clone(), kib: 0 };
         tokio::time::timeout(READ_TIMEOUT, collect(room, body)).await.map_err(|_| {
             Refusal::new(Cause::Timeout, format!("the body did not arrive within {} s", READ_TIMEOUT.as_secs()))
         })?
     }
 }
 
-async fn collect(mut room: Room<'_>, mut body: Incoming) -> Result<Buffered<'_>, Refusal> {
+async fn collect(mut room: BufferPermit<'_>, mut body: Incoming) -> Result<Buffered<'_>, Refusal> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     room.grow_to(declared)?;
     let mut bytes = Vec::with_capacity(declared);
@@ -54,10 +54,10 @@ async fn collect(mut room: Room<'_>, mut body: Incoming) -> Result<Buffered<'_>,
         room.grow_to(bytes.len() + data.len())?;
         bytes.extend_from_slice(data);
     }
-    Ok(Buffered { bytes: bytes.into(), _room: room })
+    Ok(Buffered { bytes: bytes.into(), _permit: room })
 }
 
-impl Room<'_> {
+impl BufferPermit<'_> {
     fn grow_to(&mut self, length: usize) -> Result<(), Refusal> {
         if length > MAX_BODY_MIB << 20 {
             return Err(Refusal::new(
@@ -75,7 +75,7 @@ impl Room<'_> {
         let own = teams.entry(self.team.clone()).or_default();
         for (who, used, limit) in [("this fleet key", *own, MAX_TEAM_MIB), ("the fleet", all, MAX_BUFFERED_MIB)] {
             if used + more > limit << 10 {
-                let message = format!("{who} is at its limit of {limit} MiB of calls under way");
+                let message = format!("{who} is at its limit of {limit} MiB of calls in progress");
                 return Err(Refusal::new(Cause::TooMuchBuffered, message));
             }
         }
@@ -85,7 +85,7 @@ impl Room<'_> {
     }
 }
 
-impl Drop for Room<'_> {
+impl Drop for BufferPermit<'_> {
     fn drop(&mut self) {
         if self.kib > 0 {
             let mut teams = self.buffers.0.lock();

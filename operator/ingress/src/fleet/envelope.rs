@@ -13,6 +13,7 @@ pub struct Envelope {
     pub id: Value,
     /// The name in a `tools/call` request.
     pub tool: Option<String>,
+    pub is_cancellation: bool,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +44,7 @@ impl Envelope {
             Some(parameters) => fields::<Parameters>(parameters.get().as_bytes())?.name,
             None => None,
         };
-        Ok(Self { id, tool })
+        Ok(Self { is_cancellation: message.method == "notifications/cancelled" && id.is_null(), id, tool })
     }
 }
 

@@ -1,14 +1,13 @@
-//! `/mcp` for every session. A call to one of the agent's tools goes to the session's sandbox byte for byte, and its
-//! answer is streamed back; `rmcp` answers the rest.
+//! `/mcp` for every session. `forward` takes calls to the agent's tools and their cancellations; `rmcp` answers the rest.
 
 use std::sync::{Arc, OnceLock};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::header::{ACCEPT, ALLOW, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
+use http::{HeaderValue, Method, Request, StatusCode};
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ErrorData, Implementation, ListToolsResult,
@@ -18,27 +17,28 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{RoleServer, ServerHandler};
+use sandyard_protocol::error_code::MCP_META_KEY;
 use serde_json::{Value, json};
 
 use super::containers::{self, Trace};
 use super::envelope::Envelope;
+use super::forward::Forward;
+use super::query::Query;
 use super::session::{self, Session};
-use super::team::{Team, Wish};
-use super::tools::Selection;
-use crate::address::SandboxPath;
-use crate::auth::Proof;
+use super::team::Team;
+use super::tools::{self, Selection};
 use crate::call::Call;
-use crate::hold::{self, Intent};
-use crate::isolation::{self, Exposure};
 use crate::origin::Origin;
 use crate::refusal::{Cause, Refusal};
-use crate::{proxy, tool_name};
+use crate::tool_name::MAX_NAME_BYTES;
 
-const SESSION_HEADER: HeaderName = HeaderName::from_static("x-session-id");
+/// The bound on a result, as in the agent, unless the URL has `max_chars`.
+const DEFAULT_MAX_CHARS: u64 = 30_000;
+/// A failure's text may quote the caller's input.
+const MAX_FAILURE_CHARS: usize = 2000;
 /// For the messages that `rmcp` answers, each of which it reads into a tree many times its size.
 const MAX_OWN_MESSAGE_KIB: usize = 64;
 const JSON: &str = "application/json";
-const EVENT_STREAM: &str = "text/event-stream";
 const INSTRUCTIONS: &str = "An isolated Linux computer, made for this session at its first tool call. \
     Its shell, files, code, browser and desktop share one file system.";
 
@@ -51,8 +51,12 @@ pub async fn serve(
 ) -> Result<Response, Refusal> {
     if request.method != Method::POST {
         let refusal = Refusal::new(Cause::MethodNotAllowed, "this MCP server keeps no sessions, and takes only POST");
-        return Ok(([(ALLOW, "POST")], refusal).into_response());
+        return Err(refusal.allow("POST"));
     }
+    let query = Query::read(request.uri.query(), &tools::PARAMETERS)?;
+    let sees_whole_team = query.is_for_whole_team()?;
+    let max_chars = usize::try_from(query.number("max_chars")?.unwrap_or(DEFAULT_MAX_CHARS)).unwrap_or(usize::MAX);
+    query.number("max_wait")?;
     let selection = Selection::from_query(request.uri.query().unwrap_or_default()).map_err(Refusal::bad_request)?;
     let message = match Envelope::read(&body) {
         Ok(message) => message,
@@ -66,30 +70,33 @@ pub async fn serve(
             return Ok(protocol_error(&Value::Null, &error));
         }
     };
-    let name = request.headers.get(SESSION_HEADER).map_or(session::DEFAULT.as_bytes(), HeaderValue::as_bytes);
-    let session = match Session::new(name) {
-        Ok(session) => session,
+    let caller = match Session::of_request(&request.headers) {
+        Ok(caller) => caller,
         Err(error) => {
             call.refused = Some(Cause::BadRequest);
             return Ok(protocol_error(
                 &message.id,
-                &ErrorData::invalid_request(format!("{SESSION_HEADER} {error}"), None),
+                &ErrorData::invalid_request(format!("{} {error}", session::HEADER), None),
             ));
         }
     };
+    let session = caller.clone().unwrap_or_default();
+    let team = team.for_session(caller, sees_whole_team);
     // Scripts send neither header as the specification wants it.
     request.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
 
     let tool = message.tool;
-    call.tool =
-        tool.clone().filter(|name| name.len() <= tool_name::MAX_NAME_BYTES).map(|name| Arc::new(OnceLock::from(name)));
+    call.tool = tool.clone().filter(|name| name.len() <= MAX_NAME_BYTES).map(|name| Arc::new(OnceLock::from(name)));
+    let (path, headers) = (selection.path.clone(), &request.headers);
+    let forward = Forward { origin, team: &team, session: &session, path, headers, body: body.clone() };
     if let Some(tool) = tool.filter(|name| selection.is_for_sandbox(name)) {
-        let forwarded = forward(call, origin, &team, &session, &selection, &request.headers, body).await;
-        return Ok(forwarded.unwrap_or_else(|refusal| {
+        let (id, tool) = (message.id, format!("{tool:.MAX_NAME_BYTES$}"));
+        let as_failure =
+            move |refusal: &Refusal| json!({"jsonrpc": "2.0", "id": id, "result": failure(&tool, refusal)});
+        return Ok(forward.call_tool(call, as_failure.clone()).await.unwrap_or_else(|refusal| {
             call.refused = Some(refusal.cause);
-            let result = tool_result(&format!("Tool '{tool}' execution failed: {refusal}"), true);
-            axum::Json(json!({"jsonrpc": "2.0", "id": message.id, "result": result})).into_response()
+            axum::Json(as_failure(&refusal)).into_response()
         }));
     }
 
@@ -98,8 +105,11 @@ pub async fn serve(
         let text = format!("only a call to a sandbox's tool may be over the limit of {MAX_OWN_MESSAGE_KIB} KiB");
         return Ok(protocol_error(&message.id, &ErrorData::invalid_request(text, None)));
     }
+    if message.is_cancellation {
+        return Ok(forward.cancel(call).await);
+    }
     let trace = Arc::<Mutex<Trace>>::default();
-    let server = Server { team, session, selection, trace: trace.clone() };
+    let server = Server { team, session, selection, max_chars, trace: trace.clone() };
     // The fleet key stands in for a list of host names.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
@@ -112,60 +122,26 @@ pub async fn serve(
     Ok(response.map(Body::new))
 }
 
-async fn forward(
-    call: &mut Call,
-    origin: &Origin,
-    team: &Team,
-    session: &Session,
-    selection: &Selection,
-    headers: &HeaderMap,
-    body: Bytes,
-) -> Result<Response, Refusal> {
-    let gateway = call.gateway;
-    let proof = Proof::FleetKey(team.name.clone());
-    let mut may_retry = true;
-    let (answer, body) = loop {
-        let (sandbox, _) = team.ensure(session, &Wish::default()).await?;
-        call.sandbox = Some(sandbox.clone());
-        call.share = Some(gateway.limits.request(&sandbox, false)?);
-        let mut request = Request::post(selection.path()).body(Body::from(body.clone())).expect("the groups are known");
-        let passed = headers.iter().filter(|(name, _)| is_passed_on(name.as_str()));
-        request.headers_mut().extend(passed.map(|(name, value)| (name.clone(), value.clone())));
-        let prefix = [origin.prefix.as_str(), SandboxPath::ROOT, &sandbox.key].concat();
-        let host_url = gateway.site.host_url(origin, &sandbox.label);
-        proxy::describe_caller(request.headers_mut(), call, origin, &prefix, &host_url);
-        match hold::send(call, sandbox, Intent::Use, Some(&proof), request).await {
-            // It was deleted before anything was sent, so the session gets a new one.
-            Err(refusal) if refusal.cause == Cause::NotFound && may_retry => may_retry = false,
-            outcome => break outcome?.into_parts(),
-        }
-    };
-
-    // The client holds the fleet key, so nothing of this hostile answer but its body may steer it.
-    if !matches!(answer.status, StatusCode::OK | StatusCode::BAD_REQUEST) {
-        return Err(Refusal::new(Cause::BadGateway, format!("the sandbox answered with status {}", answer.status)));
-    }
-    let is_stream =
-        answer.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(EVENT_STREAM.as_bytes()));
-    let mut response =
-        (answer.status, [(CONTENT_TYPE, if is_stream { EVENT_STREAM } else { JSON })], Body::new(body)).into_response();
-    response.headers_mut().remove(CONTENT_LENGTH);
-    isolation::confine(response.headers_mut(), Exposure::SharedOrigin);
-    Ok(response)
-}
-
-fn is_passed_on(header: &str) -> bool {
-    matches!(header, "accept" | "content-type" | "traceparent" | "tracestate" | "baggage")
-        || (header.starts_with("mcp-") && header != "mcp-session-id")
-}
-
 fn protocol_error(id: &Value, error: &ErrorData) -> Response {
     let status = if id.is_null() { StatusCode::BAD_REQUEST } else { StatusCode::OK };
     (status, axum::Json(json!({"jsonrpc": "2.0", "id": id, "error": error}))).into_response()
 }
 
-fn tool_result(text: &str, is_error: bool) -> Value {
-    json!({"content": [{"type": "text", "text": text}], "isError": is_error, "resultType": "complete"})
+/// `code` is null on success.
+fn tool_result(text: &str, code: &Value) -> Value {
+    let mut result =
+        json!({"content": [{"type": "text", "text": text}], "isError": !code.is_null(), "resultType": "complete"});
+    if !code.is_null() {
+        result["_meta"] = json!({MCP_META_KEY: code});
+    }
+    result
+}
+
+fn failure(tool: &str, refusal: &Refusal) -> Value {
+    tool_result(
+        &format!("Tool '{tool}' execution failed: {:.MAX_FAILURE_CHARS$}", refusal.to_string()),
+        &json!(refusal.code),
+    )
 }
 
 /// The server, for the length of one message.
@@ -174,6 +150,7 @@ struct Server {
     team: Team,
     session: Session,
     selection: Selection,
+    max_chars: usize,
     trace: Arc<Mutex<Trace>>,
 }
 
@@ -197,22 +174,23 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let invalid = |text: String| {
+        let Some(tool) = containers::Action::named(&call.name).filter(|_| self.selection.has_containers()) else {
             self.trace.lock().refused = Some(Cause::BadRequest);
-            ErrorData::invalid_params(text, None)
+            return Err(ErrorData::invalid_params(format!("unknown tool: {:.MAX_NAME_BYTES$}", call.name), None));
         };
-        let tool = containers::Action::named(&call.name).filter(|_| self.selection.has_containers());
-        let tool = tool.ok_or_else(|| invalid(format!("unknown tool: {}", call.name)))?;
-        let arguments = serde_path_to_error::deserialize(Value::Object(call.arguments.unwrap_or_default()))
-            .map_err(|error| invalid(error.to_string()))?;
+        let mut arguments = call.arguments.unwrap_or_default();
+        let unknown = tool.remove_unknown(&mut arguments);
         let mut trace = Trace::default();
-        let outcome = tool.run(&self.team, &self.session, arguments, &mut trace).await;
+        let outcome = tool.run(&self.team, &self.session, arguments, self.max_chars, &mut trace).await;
         trace.refused = outcome.as_ref().err().map(|refusal| refusal.cause).or(trace.refused);
         *self.trace.lock() = trace;
-        let result = match outcome {
-            Ok(outcome) => tool_result(&outcome.to_string(), false),
-            Err(refusal) => tool_result(&format!("Tool '{}' execution failed: {refusal}", call.name), true),
+        let mut result = match outcome {
+            Ok(outcome) => tool_result(&outcome.to_string(), &outcome["code"]),
+            Err(refusal) => failure(&call.name, &refusal),
         };
+        if let (Some(note), Some(content)) = (unknown, result["content"].as_array_mut()) {
+            content.push(json!({"type": "text", "text": format!("{note:.MAX_FAILURE_CHARS$}")}));
+        }
         let result: CallToolResult = serde_json::from_value(result).expect("it has the shape of a result");
         Ok(result.into())
     }

@@ -1,48 +1,83 @@
 //! The fleet: one address and one key for many sandboxes, by MCP, by REST and in a browser.
 //!
 //! Each is an ordinary Sandbox in the fleet's namespace, named after its team and session, and there is no other
-//! store. `team` makes and changes them; `mcp`, `containers` and `rest` are adapters over it.
+//! database. `team` is the service that makes and changes them, within the chart's [`settings`] as [`allow`] checks
+//! them. `mcp`, `containers` and `rest` are adapters over it. `reservation` lets a new sandbox answer from one of the
+//! warm [`pools`] before the controller has written anything.
 
+pub mod allow;
 mod body;
 mod containers;
 pub mod envelope;
+mod forward;
 mod mcp;
-mod openapi;
+mod metrics;
 mod page;
+pub mod pools;
+mod query;
+mod reservation;
 mod rest;
 pub mod session;
-mod team;
+pub mod settings;
+mod snapshot_index;
+pub(crate) mod team;
 pub mod tools;
+pub mod usage;
 
-use axum::response::{IntoResponse, Response};
-use http::Method;
+use axum::Router;
+use axum::response::Response;
 use http::request::Parts;
 use hyper::body::Incoming;
 use kube::Api;
-use sandyard_crds::SandboxTemplate;
-use sandyard_protocol::credentials;
+use sandyard_crds::{SandboxSnapshot, SandboxTemplate};
+use sandyard_protocol::{credentials, hello};
 
+use crate::Options;
 use crate::call::Call;
 use crate::origin::Origin;
-use crate::record::Stored;
+use crate::record::{Record, Stored};
+use crate::refusal::page::Advice;
 use crate::refusal::{Cause, Refusal};
+pub(crate) use metrics::TeamMetrics;
+use pools::Pools;
+use settings::Settings;
+use snapshot_index::SnapshotIndex;
 use team::Team;
 
 pub(crate) struct Fleet {
-    namespace: String,
+    pub namespace: String,
+    pub settings: Settings,
+    pub buffers: body::Buffers,
+    pub pools: Pools,
+    pub snapshots: SnapshotIndex,
+    pub snapshot_api: Api<SandboxSnapshot>,
     sandboxes: Api<Stored>,
     templates: Api<SandboxTemplate>,
-    buffers: body::Buffers,
+    router: Router,
 }
 
 impl Fleet {
-    pub fn new(client: kube::Client, namespace: &str) -> Self {
+    pub fn new(client: kube::Client, namespace: &str, options: &Options) -> Self {
         Self {
             namespace: namespace.to_owned(),
+            settings: options.fleet_settings.clone(),
+            buffers: body::Buffers::default(),
+            pools: Pools::new(format!("{:.8}", hello::nonce())),
+            snapshots: SnapshotIndex::default(),
+            snapshot_api: Api::namespaced(client.clone(), namespace),
             sandboxes: Api::namespaced(client.clone(), namespace),
             templates: Api::namespaced(client, namespace),
-            buffers: body::Buffers::default(),
+            router: crate::trace::name_routes(rest::router().merge(page::router())),
         }
+    }
+
+    /// Of a Sandbox in the fleet's namespace.
+    pub fn record(&self, stored: &Stored) -> Record {
+        let mut record = Record::read(stored, true);
+        if let Some(member) = &mut record.member {
+            member.fill_limits(&self.settings.default_resources);
+        }
+        record
     }
 
     pub async fn serve(
@@ -52,28 +87,20 @@ impl Fleet {
         request: Parts,
         body: Incoming,
     ) -> Result<Response, Refusal> {
-        let path = request.uri.path();
-        if matches!(request.method, Method::GET | Method::HEAD) {
-            if path == openapi::PATH {
-                return Ok(axum::Json(openapi::document(&origin.url(""))).into_response());
-            } else if let Some(file) = page::file(path) {
-                return Ok(file);
-            }
+        let team = self.admit(call, origin, &request);
+        let body = match &team {
+            Ok(team) => Some(self.buffers.read(&team.name, body).await?),
+            Err(_) => None,
+        };
+        let bytes = body.as_ref().map(|body| body.bytes.clone()).unwrap_or_default();
+        // MCP is a proxy to the session's sandbox, whose connection stays with `call`, which a router cannot lend.
+        if matches!(request.uri.path(), "/mcp" | "/mcp/") {
+            return mcp::serve(call, origin, team?, request, bytes).await;
         }
-        let is_mcp = matches!(path, "/mcp" | "/mcp/");
-        if !is_mcp && !sandyard_protocol::paths::is_under(path, rest::ROOT) {
-            return Err(Refusal::nothing_here());
-        }
-        let team = self.admit(call, &request)?;
-        let body = self.buffers.read(&team.name, body).await?;
-        if is_mcp {
-            mcp::serve(call, origin, team, request, body.bytes.clone()).await
-        } else {
-            rest::serve(call, origin, &team, &request, &body.bytes).await
-        }
+        rest::serve(&self.router, call, origin, team, request, bytes).await
     }
 
-    fn admit(&'static self, call: &mut Call, request: &Parts) -> Result<Team, Refusal> {
+    fn admit(&'static self, call: &mut Call, origin: &Origin, request: &Parts) -> Result<Team, Refusal> {
         let gateway = call.gateway;
         let found = credentials::candidates(&request.headers, request.uri.query(), None);
         let name = found.filter(|found| found.source.may_be_key()).find_map(|key| gateway.keyring.team_of(&key.value));
@@ -81,9 +108,15 @@ impl Fleet {
             let (secret, namespace) = (&gateway.options.fleet_key_secret, &gateway.options.namespace);
             Refusal::new(Cause::Unauthorized, "this needs a fleet key")
                 .hint(format!("send an entry of Secret {namespace}/{secret} as `Authorization: Bearer KEY`"))
+                .advise(Advice {
+                    title: "This address is for programs",
+                    text: "It needs a fleet key. The fleet page shows a key's sandboxes in a browser.",
+                    has_key_form: false,
+                    links: vec![("Go to the fleet page", origin.url("/"))],
+                })
         })?;
         call.credential = "fleet-key";
         call.team = Some(name.clone());
-        Ok(Team { gateway, fleet: self, name })
+        Ok(Team::new(gateway, self, name))
     }
 }

@@ -1,11 +1,15 @@
 //! Session names, and the names of the Sandboxes that they stand for.
 
+use http::HeaderMap;
 use ring::digest::{SHA256, digest};
+use sandyard_protocol::hello;
 
+pub const HEADER: &str = "x-session-id";
 /// The session of an MCP client that names none.
-pub const DEFAULT: &str = "default_session";
+const DEFAULT: &str = "default_session";
 pub const MAX_BYTES: usize = 1024;
 const MAX_HINT_LENGTH: usize = 18;
+const RANDOM_LENGTH: usize = 12;
 const DIGEST_BYTES: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +25,12 @@ pub enum SessionError {
     NotText,
 }
 
+impl Default for Session {
+    fn default() -> Self {
+        Self(DEFAULT.to_owned())
+    }
+}
+
 impl Session {
     pub fn new(name: &[u8]) -> Result<Self, SessionError> {
         match name.len() {
@@ -28,6 +38,16 @@ impl Session {
             1..=MAX_BYTES => Ok(Self(str::from_utf8(name).map_err(|_| SessionError::NotText)?.to_owned())),
             _ => Err(SessionError::TooLong),
         }
+    }
+
+    /// One whose name cannot be guessed.
+    pub fn random() -> Self {
+        Self(hello::nonce()[..RANDOM_LENGTH].to_owned())
+    }
+
+    /// The one that a request names.
+    pub fn of_request(headers: &HeaderMap) -> Result<Option<Self>, SessionError> {
+        headers.get(HEADER).map(|name| Self::new(name.as_bytes())).transpose()
     }
 
     pub fn as_str(&self) -> &str {

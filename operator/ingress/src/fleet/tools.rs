@@ -1,4 +1,4 @@
-//! The tools that `/mcp` lists: the agent's own definitions, and the five that manage sandboxes.
+//! The tools that `/mcp` lists: the agent's own definitions, and those that manage sandboxes.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,12 @@ use serde::Deserialize;
 use super::containers;
 
 const CONTAINER_GROUP: &str = "container";
-const GROUPS: [&str; 7] = ["shell", "files", "code", "browser", "desktop", "hub", CONTAINER_GROUP];
+/// The lean set. It repeats the jobs of the other groups, so it is listed only when asked for.
+const CORE_GROUP: &str = "core";
+const HUB_GROUP: &str = "hub";
+const GROUPS: [&str; 8] = [CORE_GROUP, "shell", "files", "code", "browser", "desktop", HUB_GROUP, CONTAINER_GROUP];
+/// The query parameters of a sandbox's own `/mcp`.
+pub(super) const PARAMETERS: [&str; 4] = ["tools", "search", "max_chars", "max_wait"];
 
 #[derive(Deserialize)]
 struct Catalog {
@@ -28,9 +33,16 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     catalog
 });
 
-/// The groups that `?tools=` picks. None means all.
+/// What the query of `/mcp` leaves of the tools.
 #[derive(Clone, Debug, Default)]
-pub struct Selection(Vec<String>);
+pub struct Selection {
+    /// None means all.
+    groups: Vec<String>,
+    /// Keeps the servers whose name holds it. The agent's own are `sandbox` and `browser`.
+    search: String,
+    /// The same choice, at a sandbox's own `/mcp`.
+    pub(super) path: String,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("no such group of tools: {0:?}; pick from {groups}", groups = GROUPS.join(", "))]
@@ -38,20 +50,32 @@ pub struct UnknownGroup(String);
 
 impl Selection {
     pub fn from_query(query: &str) -> Result<Self, UnknownGroup> {
-        let mut groups = Vec::new();
-        for (_, names) in url::form_urlencoded::parse(query.as_bytes()).filter(|(parameter, _)| parameter == "tools") {
-            groups.extend(names.split(',').map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()));
+        let mut selection = Self::default();
+        let mut passed = url::form_urlencoded::Serializer::new(String::new());
+        for (parameter, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            let names = value.split(',').map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty());
+            match &*parameter {
+                "tools" => selection.groups.extend(names),
+                "search" => selection.search = value.trim().to_lowercase(),
+                _ => {}
+            }
+            if PARAMETERS.contains(&&*parameter) {
+                passed.append_pair(&parameter, &value);
+            }
         }
-        groups.sort();
-        groups.dedup();
-        match groups.iter().find(|group| !GROUPS.contains(&group.as_str())) {
+        selection.path = format!("/mcp?{}", passed.finish()).trim_end_matches('?').to_owned();
+        match selection.groups.iter().find(|group| !GROUPS.contains(&group.as_str())) {
             Some(unknown) => Err(UnknownGroup(unknown.clone())),
-            None => Ok(Self(groups)),
+            None => Ok(selection),
         }
     }
 
+    fn has_group(&self, group: &str) -> bool {
+        if self.groups.is_empty() { group != CORE_GROUP } else { self.groups.iter().any(|picked| picked == group) }
+    }
+
     fn has(&self, group: &str) -> bool {
-        self.0.is_empty() || self.0.iter().any(|picked| picked == group)
+        self.has_group(group) && (if group == "browser" { group } else { "sandbox" }).contains(&self.search)
     }
 
     pub fn list(&self) -> Vec<Tool> {
@@ -61,15 +85,12 @@ impl Selection {
     /// A name that is not listed here may be an alias, or a tool of a server in the sandbox: its agent decides.
     pub(super) fn is_for_sandbox(&self, name: &str) -> bool {
         let entry = CATALOG.tools.iter().find(|entry| entry.tool.name == name);
-        entry.map_or(!name.is_empty(), |entry| entry.group != CONTAINER_GROUP && self.has(&entry.group))
+        entry.map_or(!name.is_empty(), |entry| {
+            entry.group != CONTAINER_GROUP && (self.has(&entry.group) || self.has_group(HUB_GROUP))
+        })
     }
 
     pub(super) fn has_containers(&self) -> bool {
         self.has(CONTAINER_GROUP)
-    }
-
-    /// The same choice, at a sandbox's own `/mcp`.
-    pub(super) fn path(&self) -> String {
-        if self.0.is_empty() { "/mcp".to_owned() } else { format!("/mcp?tools={}", self.0.join(",")) }
     }
 }

@@ -1,5 +1,5 @@
 use http::HeaderMap;
-use sandyard_ingress::isolation::{Exposure, SANDBOX_POLICY, confine, stays_within};
+use sandyard_ingress::isolation::{Exposure, SANDBOX_POLICY, sanitize_response, stays_within};
 
 use crate::headers;
 
@@ -18,7 +18,7 @@ fn a_sandbox_cannot_shed_the_policy_of_the_shared_origin() {
         ("transfer-encoding", "chunked"),
         ("content-length", "3"),
     ]);
-    confine(&mut answer, Exposure::SharedOrigin);
+    sanitize_response(&mut answer, Exposure::SharedOrigin);
     assert_eq!(values(&answer, "content-security-policy"), [SANDBOX_POLICY]);
     for name in ["set-cookie", "service-worker-allowed", "x-accel-redirect", "content-length", "connection"] {
         assert!(!answer.contains_key(name), "{name}");
@@ -33,7 +33,7 @@ fn cookies_stay_on_the_sandboxs_own_host_and_never_replace_ours() {
         ("set-cookie", "=sandyard-ticket=x"),
         ("clear-site-data", "\"cookies\""),
     ]);
-    confine(&mut answer, Exposure::OwnHost);
+    sanitize_response(&mut answer, Exposure::OwnHost);
     assert_eq!(answer, headers(&[("set-cookie", "domain=kept; Path=/; Secure")]));
 }
 

@@ -22,7 +22,8 @@ fn a_session_name_is_text_of_a_bounded_length() {
 fn groups_pick_the_listed_tools() {
     let names =
         |query| Selection::from_query(query).unwrap().list().into_iter().map(|tool| tool.name).collect::<Vec<_>>();
-    let lifecycle = ["list", "create", "stop", "restart", "delete"].map(|action| format!("container_{action}"));
+    let lifecycle = ["list", "create", "stop", "restart", "delete", "snapshot", "restore", "fork"]
+        .map(|action| format!("container_{action}"));
     assert_eq!(names("tools=Container,"), lifecycle);
     assert!(!names("tools=shell").iter().any(|name| name.starts_with("container_")));
     assert!(Selection::from_query("tools=shel").unwrap_err().to_string().contains("\"shel\""));
@@ -63,4 +64,18 @@ fn a_suspend_after_a_stop_and_a_resume_is_no_stop() {
         Record::read(&stored, true).member.unwrap().stopped
     };
     assert_eq!([2, 4].map(is_stopped), [true, false]);
+}
+
+#[test]
+fn tickets_have_no_salt_until_the_teams_key_changes() {
+    let member = |annotations| {
+        let labels = json!({"sandyard.dev/team": "blue"});
+        let metadata =
+            json!({"creationTimestamp": "2026-01-01T00:00:00Z", "labels": labels, "annotations": annotations});
+        Record::read(&serde_json::from_value(json!({"metadata": metadata})).unwrap(), true).member.unwrap()
+    };
+    let released = member(json!({"sandyard.dev/session": "s"}));
+    let recorded = member(json!({"sandyard.dev/session": "s", "sandyard.dev/first-fleet-key": "one"}));
+    assert_eq!([Some("one"), None].map(|key| released.salt_for(key)), [None, Some("none")]);
+    assert_eq!([Some("one"), Some("two"), None].map(|key| recorded.salt_for(key)), [None, Some("two"), Some("none")]);
 }

@@ -1,11 +1,14 @@
 //! Seeded fuzzing. Inputs are built from the pieces that matter to each parser, so that they get past its first check.
+//!
+//! A property of accepted inputs assumes that its input is accepted. Others do not count as cases, and a test fails
+//! if it cannot find enough that do.
 
 use http::HeaderValue;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sandyard_ingress::address::{HostLabel, SandboxPath, has_dot_segment, is_dns_label};
+use sandyard_ingress::address::{HostId, HostLabel, SandboxPath, has_dot_segment, is_dns_label, split_port};
 use sandyard_ingress::fleet::session::Session;
-use sandyard_ingress::isolation::{Exposure, confine, stays_within};
+use sandyard_ingress::isolation::{Exposure, sanitize_response, stays_within};
 use sandyard_ingress::{audit, tool_name};
 use serde_json::{Value, json};
 use url::Url;
@@ -42,53 +45,77 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 1000, max_global_rejects: 50_000, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn an_accepted_path_names_the_same_sandbox_once_normalised(start in "/s/(a/(box/?)?)?", tail in made_of(PATH)) {
         let path = start + &tail;
-        if let Some(found) = SandboxPath::parse(&path).filter(|_| !has_dot_segment(&path)) {
-            let normalised = Url::parse(&format!("http://yard.test{path}")).unwrap();
-            prop_assert_eq!(SandboxPath::parse(normalised.path()).map(|again| again.key), Some(found.key));
-            prop_assert!(found.rest.starts_with('/') && !found.rest.starts_with("//"));
-        }
-        prop_assert!(!audit::route(&path, None).contains(TICKET));
+        let found = SandboxPath::parse(&path).filter(|_| !has_dot_segment(&path));
+        prop_assume!(found.is_some());
+        let SandboxPath { key, rest } = found.unwrap();
+        let normalised = Url::parse(&format!("http://yard.test{path}")).unwrap();
+        prop_assert_eq!(SandboxPath::parse(normalised.path()).map(|again| again.key), Some(key));
+        prop_assert!(rest.starts_with('/') && !rest.starts_with("//"));
     }
 
     #[test]
-    fn an_accepted_host_is_all_of_the_urls_authority(host in made_of(HOST), prefix in made_of(PATH)) {
+    fn a_logged_route_holds_no_ticket(start in "/s/(a/(box/?)?)?", before in made_of(PATH), after in made_of(PATH)) {
+        let route = audit::route(&[&start, &before, TICKET, &after].concat(), None).into_owned();
+        prop_assert!(!route.contains(TICKET));
+    }
+
+    #[test]
+    fn an_accepted_host_is_all_of_the_urls_authority(host in made_of(HOST)) {
         let site = origins::site("http://127.0.0.1:8080", "localhost");
-        let request = headers(&[("x-forwarded-host", &host), ("x-forwarded-prefix", &prefix)]);
-        if let Ok(origin) = site.origin([10, 1, 0, 5].into(), false, &request)
-            && let Ok(url) = Url::parse(&origin.url("/end"))
-        {
-            prop_assert_eq!(url.username(), "");
-            prop_assert_eq!(url.path(), format!("{}/end", origin.prefix));
-        }
-        if let Some(label) = HostLabel::parse(&host, "localhost") {
-            prop_assert!(host.contains(".localhost") && label.port("") != Some(0));
-        }
+        let origin = site.origin([10, 1, 0, 5].into(), false, &headers(&[("x-forwarded-host", &host)])).ok();
+        let accepted = origin.and_then(|origin| Some((Url::parse(&origin.url("/end")).ok()?, origin.host)));
+        prop_assume!(accepted.is_some());
+        let (url, host) = accepted.unwrap();
+        prop_assert_eq!((url.username(), url.path()), ("", "/end"));
+        // An address has several spellings, and a name has one.
+        prop_assert!(url.domain().is_none_or(|name| name == split_port(&host).0));
+    }
+
+    #[test]
+    fn an_accepted_prefix_starts_the_urls_path(prefix in made_of(PATH)) {
+        let site = origins::site("http://127.0.0.1:8080", "localhost");
+        let request = headers(&[("host", "yard.test"), ("x-forwarded-prefix", &prefix)]);
+        let origin = site.origin([10, 1, 0, 5].into(), false, &request);
+        prop_assume!(origin.is_ok());
+        let url = Url::parse(&origin.unwrap().url("/end")).unwrap();
+        let path = format!("{}/end", prefix.trim_end_matches('/'));
+        prop_assert_eq!((url.host_str(), url.path()), (Some("yard.test"), &*path));
+    }
+
+    #[test]
+    fn a_host_names_a_sandbox_only_as_one_label_below_the_domain(before in made_of(HOST), after in made_of(HOST)) {
+        let label = format!("{before}-0123456789ab");
+        let is_one_label = !before.contains('.');
+        let parsed = HostLabel::parse(&format!("{label}.localhost:80"), "localhost").map(|found| (found.id, found.port("")));
+        prop_assert_eq!(parsed.map(|(id, _)| id), HostId::parse("0123456789ab").filter(|_| is_one_label));
+        prop_assert_ne!(parsed.and_then(|(_, port)| port), Some(0));
+        let elsewhere = format!("{label}.localhost.test{after}");
+        prop_assert_eq!(HostLabel::parse(&elsewhere, "localhost"), None);
     }
 
     #[test]
     fn an_allowed_redirect_leads_to_the_same_sandbox(location in made_of(LOCATION)) {
         let from = "http://yard.test/s/a/box/app/page";
-        if stays_within(&HeaderValue::from_str(&location).unwrap(), from, &["http://yard.test/s/a/box"]) {
-            let target = Url::parse(from).unwrap().join(&location).unwrap();
-            prop_assert_eq!(target.host_str(), Some("yard.test"));
-            prop_assert_eq!(SandboxPath::parse(target.path()).map(|found| found.key), Some("a/box"));
-        }
+        prop_assume!(stays_within(&HeaderValue::from_str(&location).unwrap(), from, &["http://yard.test/s/a/box"]));
+        let target = Url::parse(from).unwrap().join(&location).unwrap();
+        prop_assert_eq!(target.host_str(), Some("yard.test"));
+        prop_assert_eq!(SandboxPath::parse(target.path()).map(|found| found.key), Some("a/box"));
     }
 
     #[test]
     fn no_cookie_keeps_a_domain_or_our_name(cookie in made_of(COOKIE)) {
         let mut answer = headers(&[("set-cookie", &cookie)]);
-        confine(&mut answer, Exposure::OwnHost);
-        if let Some(kept) = answer.get("set-cookie") {
-            let mut names = kept.to_str().unwrap().split(';').map(|part| part.split('=').next().unwrap().trim());
-            prop_assert_ne!(names.next(), Some("__Host-sandyard"));
-            prop_assert!(names.all(|name| !name.eq_ignore_ascii_case("domain")));
-        }
+        sanitize_response(&mut answer, Exposure::OwnHost);
+        prop_assume!(answer.contains_key("set-cookie"));
+        let kept = answer["set-cookie"].to_str().unwrap();
+        let mut names = kept.split(';').map(|part| part.split('=').next().unwrap().trim());
+        prop_assert_ne!(names.next(), Some("__Host-sandyard"));
+        prop_assert!(names.all(|name| !name.eq_ignore_ascii_case("domain")));
     }
 
     #[test]

@@ -65,8 +65,43 @@ fn a_team_is_its_labelled_sandboxes_in_the_fleets_namespace_ranked_by_arrival() 
     for key in ["fleet/one", "elsewhere/forged", "fleet/two", "fleet/one"] {
         index.insert(plain(key, key), 0);
     }
-    let ranks: Vec<_> = index.team("blue").iter().map(|sandbox| sandbox.member.as_ref().unwrap().rank).collect();
+    let ranks: Vec<_> =
+        index.team("blue").iter().map(|sandbox| sandbox.member.as_ref().unwrap().place.sandboxes).collect();
     assert_eq!(ranks, [1, 2]);
+}
+
+#[test]
+fn a_sandbox_that_grows_goes_to_the_end_of_its_teams_queue_for_that_resource() {
+    let index = Index::default();
+    let put =
+        |key, cpu: &str| index.insert(record(key, key, json!({"resources": {"limits": {"cpu": cpu}}}), json!({})), 0);
+    let places = || -> Vec<_> {
+        index
+            .team("blue")
+            .iter()
+            .map(|it| it.member.as_ref().unwrap().place)
+            .map(|it| (it.sandboxes, it.millicores))
+            .collect()
+    };
+    put("fleet/a", "1");
+    put("fleet/b", "2");
+    put("fleet/a", "1000m");
+    assert_eq!(places(), [(1, 1000), (2, 3000)]);
+    put("fleet/a", "4");
+    assert_eq!(places(), [(1, 6000), (2, 3000)]);
+    index.remove("fleet/b");
+    assert_eq!(index.meter("blue").held.millicores, 4000);
+}
+
+#[test]
+fn a_pause_counts_from_its_time() {
+    let is_paused = |pause| {
+        let read = record("fleet/box", "1", json!({"pause": pause}), json!({}));
+        assert_eq!(read.paused, read.suspended);
+        read.paused
+    };
+    let pauses = [json!(null), json!({}), json!({"at": "2020-01-01T00:00:00Z"}), json!({"at": "2999-01-01T00:00:00Z"})];
+    assert_eq!(pauses.map(is_paused), [false, true, true, false]);
 }
 
 #[tokio::test]
@@ -74,6 +109,21 @@ async fn a_waiter_is_woken_by_the_sandbox_it_waits_for() {
     let index = Index::default();
     let deadline = Instant::now() + Duration::from_secs(60);
     let waiting = index.wait_until(Locator::Id(HostId::of("1")), deadline, |found| found.is_some());
-    let (found, ()) = tokio::join!(biased; waiting, async { index.insert(plain("a/box", "1"), 0) });
+    let (found, _) = tokio::join!(biased; waiting, async { index.insert(plain("a/box", "1"), 0) });
     assert!(found.is_some() && Instant::now() < deadline);
+}
+
+#[test]
+fn a_provisional_record_never_replaces_what_the_watch_has_brought_since() {
+    let index = Index::default();
+    let first = index.insert(plain("a/box", "first"), 0);
+    index.remove("a/box");
+    index.replace(&first, plain("a/box", "first"));
+    assert_eq!(index.count(), 0);
+
+    let second = index.insert(plain("a/box", "second"), 0);
+    index.replace(&first, plain("a/box", "first"));
+    assert_eq!(&*index.get(Locator::Key("a/box")).unwrap().uid, "second");
+    index.replace(&second, plain("a/box", "third"));
+    assert_eq!(&*index.get(Locator::Key("a/box")).unwrap().uid, "third");
 }

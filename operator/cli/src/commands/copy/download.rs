@@ -11,7 +11,7 @@ use reqwest::Method;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::{BUFFER_BYTES, unpack};
-use crate::reach::Connection;
+use crate::ingress::Connection;
 
 pub async fn run(connection: &Connection, source: &str, destination: &str) -> Result<()> {
     let entry = super::look_up(connection, source).await?;

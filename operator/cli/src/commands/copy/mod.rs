@@ -14,8 +14,8 @@ use serde::Deserialize;
 
 use crate::arguments::sandbox_name;
 use crate::cluster::Cluster;
+use crate::ingress::{self, Connection};
 use crate::output;
-use crate::reach::{self, Connection};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -25,7 +25,7 @@ pub struct Options {
     source: String,
     /// SANDBOX:PATH, or a local path. A relative path in a sandbox starts at its home
     destination: String,
-    /// Folders are copied anyway. This is for fingers that know cp.
+    /// Has no effect, as folders are always copied. Accepted for compatibility with cp.
     #[arg(short, long, hide = true)]
     recursive: bool,
 }
@@ -68,7 +68,7 @@ struct Entry {
 async fn look_up(connection: &Connection, path: &str) -> Result<Option<Entry>> {
     match connection.data(connection.request(Method::GET, "/v2/fs/stat").query(&[("path", path)])).await {
         Ok(entry) => Ok(Some(serde_json::from_value(entry)?)),
-        Err(error) if reach::has_status(&error, StatusCode::NOT_FOUND) => Ok(None),
+        Err(error) if ingress::has_status(&error, StatusCode::NOT_FOUND) => Ok(None),
         Err(error) => Err(error.context(format!("cannot look at {path} in the sandbox"))),
     }
 }

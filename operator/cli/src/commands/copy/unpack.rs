@@ -28,7 +28,7 @@ pub fn save_folder(body: impl Read, target: &Path) -> io::Result<()> {
 
 fn unpack(body: impl Read, root: &Path) -> io::Result<()> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut archive = Archive::new(Rationed { body, allowance: &allowance });
+    let mut archive = Archive::new(LimitedReader { body, allowance: &allowance });
     archive.set_mask(0o022);
     for (count, entry) in archive.entries()?.enumerate() {
         if count == MAX_ENTRIES {
@@ -91,13 +91,13 @@ fn merge(from: &Path, into: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Fails once the allowance is used up.
-struct Rationed<'a, R> {
+/// A reader that fails after `allowance` bytes.
+struct LimitedReader<'a, R> {
     body: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.body.read(buffer)?;
         let left = self.allowance.get().checked_sub(count as u64);

@@ -12,8 +12,8 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::BUFFER_BYTES;
+use crate::ingress::Connection;
 use crate::output;
-use crate::reach::Connection;
 
 const PATHS_PER_CHMOD: usize = 200;
 
@@ -123,7 +123,7 @@ async fn send(
     });
     let body = Body::wrap_stream(futures::stream::poll_fn(move |task| chunks.poll_recv(task)));
     let answer = connection.data(request.body(body)).await;
-    let was_refused = answer.as_ref().is_err_and(|error| error.is::<crate::reach::Refusal>());
+    let was_refused = answer.as_ref().is_err_and(|error| error.is::<crate::ingress::Refusal>());
     match if was_refused { None } else { writer.await? } {
         Some(failure) => bail!("{failure:#}"),
         None => answer,

@@ -1,29 +1,34 @@
-//! `doctor`: checks the install from the outside in, and says how to mend what it finds.
+//! `doctor`: checks the installation from the outside in, and says how to fix what it finds.
 
-use anyhow::{Result, bail};
+mod network;
+mod nodes;
+mod store;
+
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ListParams, PostParams};
+use kube::api::{DynamicObject, ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use sandyard_crds::READY;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::show;
 use crate::cluster::Cluster;
 use crate::install::{CONTROLLER, INGRESS, Install};
-use crate::{output, reach};
+use crate::{ingress, output};
 
+const EGRESS: &str = "sandyard-egress";
 const INSTALL: &str = "install the Helm chart, or name its namespace with --system-namespace";
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 /// A lease that has not been renewed for this long has no live holder, whatever the clocks' skew.
 const STALE_LEASE_SECONDS: i64 = 120;
-const MAX_NAMED_SANDBOXES: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Args)]
 pub struct Options {
@@ -122,8 +127,40 @@ async fn examine(cluster: &Cluster, report: &mut Report) -> Result<()> {
         report.add("secrets", secrets(cluster, &install).await)?;
         report.add("address", address(cluster, &install).await)?;
     }
+    if let Ok(settings) = settings(cluster).await {
+        report.add("isolation", network::isolation(cluster, &settings).await)?;
+        report.add("ranges", network::private_ranges(cluster, &settings).await)?;
+        report.add("runtime", nodes::runtime(cluster, &settings).await)?;
+        report.add("spread", nodes::spread(cluster).await)?;
+        report.add("store", store::check(cluster).await)?;
+        if cluster.system::<Deployment>().get_metadata_opt(EGRESS).await.is_ok_and(|found| found.is_some()) {
+            report.add("egress", deployment(cluster, EGRESS).await)?;
+        }
+    }
+    if let Some(finding) = network::cilium(cluster).await.transpose() {
+        report.add("cilium", finding)?;
+    }
+    if let Some(finding) = network::traefik(cluster).await.transpose() {
+        report.add("proxy", finding)?;
+    }
+    report.add("nodes", nodes::health(cluster).await)?;
+    report.add("processes", nodes::process_limit(cluster).await)?;
     report.add("storage", storage(cluster).await)?;
     report.add("sandboxes", sandboxes(cluster).await).map(drop)
+}
+
+/// The controller's configuration, which the chart renders from its values.
+async fn settings(cluster: &Cluster) -> Result<Value> {
+    let data = cluster.system::<ConfigMap>().get(CONTROLLER).await?.data.unwrap_or_default();
+    Ok(serde_json::from_str(data.get("config.json").context("the controller has no configuration")?)?)
+}
+
+/// The first few names, and how many more there are.
+fn summarize_names(names: &[String]) -> String {
+    match names.split_at_checked(MAX_NAMED) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
 }
 
 async fn api_server(cluster: &Cluster) -> Finding {
@@ -138,10 +175,11 @@ async fn resources(cluster: &Cluster) -> Result<Finding> {
         Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
         listed => listed?.resources,
     };
-    let missing = ["sandboxes", "sandboxtemplates"].into_iter().find(|kind| served.iter().all(|it| it.name != *kind));
+    let kinds = ["sandboxes", "sandboxtemplates", "sandboxsnapshots"];
+    let missing = kinds.into_iter().find(|kind| served.iter().all(|it| it.name != *kind));
     Ok(match missing {
         Some(kind) => failed(format_args!("{kind}.sandyard.dev is not served"), "install the Helm chart with its CRDs"),
-        None => ok("Sandbox and SandboxTemplate are served"),
+        None => ok("Sandbox, SandboxTemplate and SandboxSnapshot are served"),
     })
 }
 
@@ -215,7 +253,7 @@ async fn secrets(cluster: &Cluster, install: &Install) -> Result<Finding> {
 
 async fn address(cluster: &Cluster, install: &Install) -> Result<Finding> {
     let url = install.public_url()?;
-    let Err(error) = reach::check_ingress(&reach::client(true)?, url).await else {
+    let Err(error) = ingress::check_ingress(&ingress::client(true)?, url).await else {
         return Ok(ok(format_args!("{url} answers")));
     };
     let detail = format!("{url} does not answer from here: {}", error.root_cause());
@@ -225,8 +263,8 @@ async fn address(cluster: &Cluster, install: &Install) -> Result<Finding> {
          `kubectl -n {namespace} port-forward service/{INGRESS} 8080:http`"
     );
     let forwarded = async {
-        let port = reach::forward::start(cluster).await?;
-        reach::check_ingress(&reach::client(false)?, &format!("http://127.0.0.1:{port}")).await
+        let port = ingress::forward::start(cluster).await?;
+        ingress::check_ingress(&ingress::client(false)?, &format!("http://127.0.0.1:{port}")).await
     };
     Ok(match forwarded.await {
         Ok(()) => warning(format_args!("{detail}; this command forwards a port instead"), remedy),
@@ -249,9 +287,14 @@ async fn storage(cluster: &Cluster) -> Result<Finding> {
 
 async fn sandboxes(cluster: &Cluster) -> Result<Finding> {
     let all = show::fetch_all(cluster, false, None).await?;
-    let unwell = all.iter().filter(|it| !matches!(it.data["status"]["phase"].as_str(), Some("Running" | "Suspended")));
-    let named = unwell.take(MAX_NAMED_SANDBOXES).map(|sandbox| {
-        format!("{} ({})", sandbox.name_any(), show::complaint(sandbox, READY).as_deref().unwrap_or("no status yet"))
+    let is_down = |it: &DynamicObject| it.data["status"].is_null() || show::condition_problem(it, READY).is_some();
+    let unwell = all.iter().filter(|it| is_down(it) && it.data["status"]["phase"] != "Suspended");
+    let named = unwell.take(MAX_NAMED).map(|sandbox| {
+        format!(
+            "{} ({})",
+            sandbox.name_any(),
+            show::condition_problem(sandbox, READY).as_deref().unwrap_or("no status yet")
+        )
     });
     Ok(match named.collect::<Vec<_>>().join(", ") {
         none if none.is_empty() => ok(format_args!("{} in {}, none stuck", all.len(), cluster.namespace)),

@@ -67,7 +67,7 @@ impl Connection {
                 let connection = Self::to(cluster, &sandbox).await?;
                 let wake = async {
                     match connection.send(connection.request(Method::GET, "/v1/shell/sessions/stats")).await {
-                        // Being ready is the watch's to tell, however long the ingress would hold this call.
+                        // Readiness comes from the watch, however long the ingress would hold this call.
                         Err(error) if !has_status(&error, StatusCode::SERVICE_UNAVAILABLE) => Err(error),
                         _ => Ok(()),
                     }
