@@ -1,4 +1,4 @@
-"""Makes values.schema.json and docs/chart.md from the comments in values.yaml. With --check, only compares."""
+"""Makes values.schema.json and docs/reference/chart.md from the comments in values.yaml. --check only compares."""
 
 import json
 import re
@@ -17,7 +17,7 @@ INTRODUCTION = """# Chart values
 
 <!-- Generated from charts/sandyard/values.yaml by `make generate`. -->
 
-A value that is not listed here is refused. [Operations](operations.md) shows how they fit together.
+Helm rejects a value that is not listed here. The [production tutorial](../tutorials/production.md) has an example.
 
 | Value | Default | Meaning |
 |---|---|---|
@@ -92,7 +92,7 @@ def main() -> None:
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", **schema}
     files = {
         CHART / "values.schema.json": json.dumps(schema, indent=2) + "\n",
-        ROOT / "docs" / "chart.md": INTRODUCTION + "".join(rows),
+        ROOT / "docs" / "reference" / "chart.md": INTRODUCTION + "".join(rows),
     }
     for path, wanted in files.items():
         if "--check" not in sys.argv:

@@ -3,6 +3,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: sandboxes.sandyard.dev
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: sandyard.dev
   names:
@@ -49,19 +52,31 @@ spec:
         description: "An isolated computer for an AI agent: one pod, behind one URL and one key."
         properties:
           spec:
-            description: What the sandbox should be. Every field is optional.
+            description: The desired state of the sandbox. Every field is optional.
             properties:
+              agentPort:
+                description: "The port on which the agent listens inside the pod: 8080, or 49983 to leave 8080 free for your own servers. The default is 8080, but 49983 if the sandbox has root and its image is not built on Sandyard's."
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 8080 or 49983
+                  rule: self in [8080, 49983]
               allowRoot:
-                description: Lets sudo work. The chart must allow it.
+                description: >-
+                  Runs the image as Docker would, with its own user, home and working directory,
+                  and lets API calls run as root. The chart value `sandbox.allowRoot` must permit
+                  it.
                 type: boolean
               apiKeySecretRef:
                 description: >-
-                  Your own Secret with the API key. Without it, the Secret `<name>-api-key` is
-                  generated.
+                  Your own Secret that holds the sandbox's API key. Without it, Sandyard
+                  generates a key in the Secret `<name>-api-key`.
                 properties:
                   key:
                     default: api-key
-                    description: The entry that holds the key. White space around the key is ignored.
+                    description: >-
+                      The key in the Secret that holds the API key. White space around the API key is
+                      ignored.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -74,7 +89,9 @@ spec:
                 - name
                 type: object
               deleteAfterIdle:
-                description: After this long with no activity, awake or asleep, the sandbox is deleted.
+                description: >-
+                  The sandbox is deleted after this long with no activity, whether it is awake or
+                  asleep.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -84,10 +101,10 @@ spec:
                     self.matches('[1-9]'))
               env:
                 description: >-
-                  Variables for new processes, merged with the template's by name. A change needs
-                  no restart.
+                  Environment variables for new processes. They are merged with the template's by
+                  name. A change needs no restart.
                 items:
-                  description: A variable for the processes that the sandbox starts.
+                  description: An environment variable for the processes in the sandbox.
                   properties:
                     name:
                       description: The variable's name.
@@ -96,46 +113,52 @@ spec:
                       pattern: ^[ -<>-~]+$
                       type: string
                     value:
-                      description: Its value, taken literally.
+                      description: The variable's value. References such as `$(NAME)` are not expanded.
                       type: string
                     valueFrom:
-                      description: Where its value is kept. A change there reaches new processes at once.
+                      description: >-
+                        Reads the value from a Secret or a ConfigMap. A change there applies to new
+                        processes at once.
                       properties:
                         configMapKeyRef:
-                          description: An entry of a ConfigMap in the same namespace.
+                          description: A key of a ConfigMap in the same namespace.
                           properties:
                             key:
-                              description: The entry's name.
+                              description: The key that holds the value.
                               maxLength: 253
                               minLength: 1
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the Secret or ConfigMap.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                             optional:
-                              description: Leaves the variable unset if the object or the entry is missing.
+                              description: >-
+                                If true, a missing object or key is not an error, and the variable or header is
+                                left out.
                               type: boolean
                           required:
                           - key
                           - name
                           type: object
                         secretKeyRef:
-                          description: An entry of a Secret in the same namespace.
+                          description: A key of a Secret in the same namespace.
                           properties:
                             key:
-                              description: The entry's name.
+                              description: The key that holds the value.
                               maxLength: 253
                               minLength: 1
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the Secret or ConfigMap.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                             optional:
-                              description: Leaves the variable unset if the object or the entry is missing.
+                              description: >-
+                                If true, a missing object or key is not an error, and the variable or header is
+                                left out.
                               type: boolean
                           required:
                           - key
@@ -155,9 +178,9 @@ spec:
                 type: array
               idleTimeout:
                 description: >-
-                  After this long with no activity the sandbox sleeps, and the next request wakes
-                  it. Needs a workspace. Such as `90s`, `1h30m` or `7d`; at least `5s`. `never`
-                  sets aside the template's value.
+                  The sandbox sleeps after this long with no activity, and the next request wakes
+                  it. Write a duration of at least `5s`, such as `90s`, `1h30m` or `7d`. Set it to
+                  `never` to turn off a timeout that the template sets.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -167,29 +190,149 @@ spec:
                     self.matches('[1-9]'))
               image:
                 description: >-
-                  Any Linux image; one without the agent is given it at start. The default is the
-                  chart's sandbox image.
+                  The container image. Any Linux image works, because Sandyard adds its agent at
+                  start if the image lacks it. The default is the chart's sandbox image.
                 maxLength: 512
                 pattern: ^\S+$
                 type: string
-              network:
+              keepFiles:
                 description: >-
-                  What the sandbox may reach. It applies at once, where the cluster enforces
-                  NetworkPolicy.
+                  Whether Sandyard saves the sandbox's whole file system and restores it in each
+                  new pod. The default is true.
+                type: boolean
+              network:
+                description: "The destinations that the sandbox may connect to. A change applies at once. With `egress: None` or `allow`, the sandbox starts only if the cluster enforces NetworkPolicy."
                 properties:
                   allow:
-                    description: Further destinations.
+                    description: Destinations to allow in addition to `egress`.
                     items:
                       properties:
                         cidr:
-                          description: A range such as `10.0.5.0/24`, or one address.
+                          description: >-
+                            A range such as `10.0.5.0/24`, or one address. Some network plugins cannot
+                            match pods by address, so use `namespace` or `podLabels` for those. Together with
+                            `host`, it does not open the range, but says which addresses that name may resolve
+                            to.
                           maxLength: 43
                           type: string
                           x-kubernetes-validations:
                           - message: must be a range such as 10.0.5.0/24, or an address
                             rule: isCIDR(self) || isIP(self)
+                        headers:
+                          description: >-
+                            Headers that the egress gateway adds to each HTTP request to `host`. They are
+                            sent only over verified TLS, or also over plain HTTP if `cidr` is set.
+                          items:
+                            description: >-
+                              An HTTP header that the egress gateway adds after a request has left the
+                              sandbox.
+                            properties:
+                              name:
+                                description: >-
+                                  The header's name, such as `Authorization`. It replaces any header of that name
+                                  that the sandbox sent.
+                                maxLength: 64
+                                minLength: 1
+                                pattern: ^[-!#$%&'*+.^_`|~0-9A-Za-z]+$
+                                type: string
+                                x-kubernetes-validations:
+                                - message: is set by HTTP itself, and cannot be added
+                                  rule: "!(self.lowerAscii() in ['host', 'connection', 'content-length', 'transfer-encoding', 'te', 'trailer', 'upgrade', 'keep-alive', 'proxy-connection'])"
+                              prefix:
+                                description: Text to put before the value, such as `"Bearer "`.
+                                maxLength: 256
+                                pattern: ^[ -~]*$
+                                type: string
+                              username:
+                                description: >-
+                                  Sends the value as this user's password in HTTP Basic authentication, as git
+                                  needs.
+                                maxLength: 256
+                                pattern: ^[ -9;-~]*$
+                                type: string
+                              value:
+                                description: A literal value. Use `valueFrom` for anything secret.
+                                maxLength: 4096
+                                pattern: ^[ -~]*$
+                                type: string
+                              valueFrom:
+                                description: >-
+                                  Reads the value from a Secret. The value never enters the sandbox, and a change
+                                  to the Secret applies at once.
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the same namespace.
+                                    properties:
+                                      key:
+                                        description: The key that holds the value.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: The name of the Secret or ConfigMap.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                      optional:
+                                        description: >-
+                                          If true, a missing object or key is not an error, and the variable or header is
+                                          left out.
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                required:
+                                - secretKeyRef
+                                type: object
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of value and valueFrom
+                              rule: has(self.value) != has(self.valueFrom)
+                            - message: set prefix or username, not both
+                              rule: "!(has(self.prefix) && has(self.username))"
+                          maxItems: 16
+                          type: array
+                        host:
+                          description: >-
+                            A host name such as `api.example.com`, or `*.example.com` for all of its
+                            subdomains.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a name such as api.example.com, with no scheme or path; put a range in
+                              cidr
+                            rule: "!self.contains('/')"
+                          - message: "must be a name such as api.example.com; for an address, write {cidr: 203.0.113.7}"
+                            rule: "!self.matches(r'^([^/]*\\.)?([0-9]+|0[xX][0-9a-fA-F]*)\\.?$|^[^/]*:[^/]*:[^/]*$')"
+                          - message: "must have no port; write {host: api.example.com, ports: [8443]}"
+                            rule: self.contains('/') || !self.matches('^[^:]*:[0-9]*$')
+                          - message: "must be a name such as api.example.com or *.example.com; for all hosts, set egress: Internet"
+                            rule: >-
+                              self.matches(r'^(\*\.)?([-\w[:^ascii:]]{1,63}\.)*[-\w[:^ascii:]]{1,63}\.?$') ||
+                              self.matches('/|^[^:]*:[0-9]*$')
+                        namespace:
+                          description: >-
+                            Allows the pods in this namespace. If only `podLabels` is set, it defaults to
+                            the sandbox's namespace.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        podLabels:
+                          additionalProperties:
+                            type: string
+                          description: Allows only the pods that have all of these labels.
+                          maxProperties: 32
+                          minProperties: 1
+                          type: object
                         ports:
-                          description: TCP and UDP ports. The default is all of them.
+                          description: >-
+                            The TCP and UDP ports to allow; all by default. For a Service, give the ports
+                            of its pods. With `host`, only TCP is allowed, and the default is 80 and 443.
                           items:
                             format: int32
                             maximum: 65535
@@ -197,20 +340,55 @@ spec:
                             type: integer
                           maxItems: 128
                           type: array
-                      required:
-                      - cidr
                       type: object
+                      x-kubernetes-validations:
+                      - message: needs either cidr, or namespace or podLabels; or host, with or without cidr
+                        rule: >-
+                          (has(self.host) || has(self.cidr)) != (has(self.__namespace__) ||
+                          has(self.podLabels))
+                      - message: headers need a host
+                        rule: has(self.host) || !has(self.headers)
                     maxItems: 128
                     type: array
+                  deny:
+                    description: >-
+                      Public ranges or addresses to block when `egress` is `Internet`. A rule in
+                      `allow` takes precedence.
+                    items:
+                      maxLength: 43
+                      type: string
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each must be a range such as 203.0.113.0/24, or an address
+                      rule: self.all(range, isCIDR(range) || isIP(range))
                   egress:
-                    description: "`Internet` (the default) opens DNS and public addresses, and no private or link-local range. `None` opens nothing."
+                    description: >-
+                      What is open besides `allow`. `Internet`, the default, allows DNS and public
+                      addresses, and blocks private and link-local ranges. `None` blocks everything.
                     enum:
                     - Internet
                     - None
                     type: string
                 type: object
+              pause:
+                description: >-
+                  Freezes every process and saves the files. Remove this field to resume, since
+                  requests do not wake a paused sandbox. The chart sets how long the frozen pod is
+                  kept.
+                properties:
+                  at:
+                    description: When the pause begins. The default is now.
+                    format: date-time
+                    type: string
+                  keepProcesses:
+                    description: >-
+                      Set it to false to delete the pod, and with it the processes, as soon as the
+                      files are saved.
+                    type: boolean
+                type: object
               pod:
-                description: Scheduling, metadata and extra volumes of the pod.
+                description: Scheduling, labels, annotations and extra volumes for the pod.
                 properties:
                   affinity:
                     description: The pod's scheduling constraints.
@@ -1054,6 +1232,12 @@ spec:
                       type: string
                     description: Annotations for the pod. None may start with `sandyard.dev/`.
                     type: object
+                  chownVolumes:
+                    description: >-
+                      Lets the kubelet make every file on your own PersistentVolumeClaims writable by
+                      the sandbox's group, which a new, empty claim needs. By default the files keep
+                      their owners and modes.
+                    type: boolean
                   imagePullPolicy:
                     description: When to pull the image.
                     enum:
@@ -1087,12 +1271,12 @@ spec:
                     description: Labels that the pod's node must have.
                     type: object
                   priorityClassName:
-                    description: The pod's PriorityClass. The `system-` classes are refused.
+                    description: The pod's PriorityClass. Names that start with `system-` are not allowed.
                     type: string
                   serviceAccountName:
                     description: >-
-                      A service account whose token the sandbox is given. The chart must allow it.
-                      The default is no token.
+                      A ServiceAccount whose token is mounted in the sandbox. The chart value
+                      `sandbox.allowedServiceAccounts` must list it. By default no token is mounted.
                     type: string
                   tolerations:
                     description: Node taints that the pod tolerates.
@@ -1134,7 +1318,7 @@ spec:
                       type: object
                     type: array
                   volumeMounts:
-                    description: Where to mount them.
+                    description: Where to mount the extra volumes.
                     items:
                       description: VolumeMount describes a mounting of a Volume within a container.
                       properties:
@@ -1190,12 +1374,12 @@ spec:
                     maxItems: 64
                     type: array
                   volumes:
-                    description: Extra volumes. Names that start with `sandyard-` are taken.
+                    description: Extra volumes. Names that start with `sandyard-` are reserved.
                     items:
-                      description: A volume of one of the kinds that give no access to the node.
+                      description: A volume. Only the types that give no access to the node are supported.
                       properties:
                         configMap:
-                          description: The entries of a ConfigMap, as files.
+                          description: Mounts the keys of a ConfigMap as files.
                           properties:
                             defaultMode:
                               description: "defaultMode is optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
@@ -1240,13 +1424,13 @@ spec:
                           - name
                           type: object
                         emptyDir:
-                          description: Scratch space that goes with the pod.
+                          description: Scratch space that is deleted with the pod.
                           properties:
                             medium:
                               description: "`Memory` for a tmpfs. The default is the node's disk."
                               type: string
                             sizeLimit:
-                              description: The most that it may hold.
+                              description: The most that the volume may hold.
                               maxItems: 0
                               maxLength: 24
                               maxProperties: 0
@@ -1261,7 +1445,7 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         image:
-                          description: The files of an image, read-only, where the cluster supports that.
+                          description: Mounts the files of an image read-only, if the cluster supports image volumes.
                           properties:
                             pullPolicy:
                               description: "Policy for pulling OCI objects. Possible values are: Always: the kubelet always attempts to pull the reference. Container creation will fail If the pull fails. Never: the kubelet never pulls the reference and only uses a local image or artifact. Container creation will fail if the reference isn't present. IfNotPresent: the kubelet pulls if the reference isn't already present on disk. Container creation will fail if the reference isn't present and the pull fails. Defaults to Always if :latest tag is specified, or IfNotPresent otherwise."
@@ -1286,7 +1470,7 @@ spec:
                           - claimName
                           type: object
                         secret:
-                          description: The entries of a Secret, as files.
+                          description: Mounts the keys of a Secret as files.
                           properties:
                             defaultMode:
                               description: "defaultMode is Optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
@@ -1338,8 +1522,15 @@ spec:
                     maxItems: 32
                     type: array
                 type: object
+              preferRoot:
+                description: >-
+                  Turns `allowRoot` on if the cluster can provide root when the sandbox first
+                  starts, and otherwise starts without root. It has no effect if `allowRoot` is set.
+                type: boolean
               prestart:
-                description: Helpers to start with the pod. The others start on first use.
+                description: >-
+                  The built-in programs to start together with the pod, such as `browser` or
+                  `python`. The others start on first use.
                 items:
                   enum:
                   - python
@@ -1352,8 +1543,9 @@ spec:
                 type: array
               resources:
                 description: >-
-                  CPU, memory and other resources, as in a Pod. What is missing comes from the
-                  chart. CPU and memory change without a restart where Kubernetes can do so.
+                  Requests and limits for CPU, memory and other resources, as in a Pod. Amounts
+                  that you leave out come from the chart. A change to CPU or memory needs no restart
+                  if the cluster can resize pods in place.
                 properties:
                   limits:
                     additionalProperties:
@@ -1385,27 +1577,50 @@ spec:
                         - false
                       pattern: ^[0-9]*\.?[0-9]+([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-preserve-unknown-fields: true
-                    description: What the scheduler sets aside for it.
+                    description: The amounts that the scheduler reserves for the sandbox.
                     type: object
                 type: object
+              restoreCount:
+                description: >-
+                  Change this number to restore `snapshot` again, which replaces all of the
+                  sandbox's files.
+                format: int64
+                type: integer
               runtimeClassName:
                 description: The RuntimeClass of the pod, such as one for gVisor or Kata.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+              snapshot:
+                description: >-
+                  The name of a SandboxSnapshot in the same namespace. The sandbox starts with
+                  that snapshot's files and image. Changing this on a Sandbox that has started
+                  replaces all of its files.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              startCommand:
+                description: >-
+                  A shell command that runs in the background after every start and wake. It
+                  replaces the image's entry point. If it fails, the `Started` condition says why.
+                maxLength: 100000
+                minLength: 1
+                type: string
               suspended:
-                description: Removes the pod, and keeps the name, key and workspace. Requests do not wake it.
+                description: >-
+                  If true, the pod is deleted, and the sandbox keeps its name, key and files.
+                  Requests do not wake a suspended sandbox.
                 type: boolean
               template:
                 description: >-
-                  A SandboxTemplate in the same namespace. A field set here replaces the
-                  template's.
+                  The name of a SandboxTemplate in the same namespace, which supplies defaults. A
+                  field that the Sandbox sets replaces the template's field as a whole.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               ttl:
                 description: >-
-                  This long after its creation the sandbox is deleted. Edit it to extend the
+                  The sandbox is deleted this long after its creation. Increase it to extend the
                   sandbox's life.
                 maxLength: 32
                 type: string
@@ -1416,25 +1631,26 @@ spec:
                     self.matches('[1-9]'))
               workspace:
                 description: >-
-                  Puts the home directory on a volume that outlives the pod. Without it, files go
-                  with the pod.
+                  Puts the home directory on a PersistentVolume, so that even its newest files
+                  survive the loss of a node.
                 properties:
                   existingClaim:
                     description: >-
-                      A PersistentVolumeClaim of your own, which is never changed or deleted. Not for
-                      templates.
+                      The name of your own PersistentVolumeClaim, to use as the workspace. Sandyard
+                      keeps the owners and modes of its files, and never deletes it. A template cannot
+                      set this.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   retain:
                     description: >-
-                      Keeps the volume when the Sandbox is deleted. `status.workspaceClaim` names it,
-                      for use as an `existingClaim`.
+                      Keeps the volume when the Sandbox is deleted. To use it again, give the name in
+                      `status.workspaceClaim` as another Sandbox's `existingClaim`.
                     type: boolean
                   size:
                     description: >-
-                      The size of a new volume. The default comes from the chart. It can grow, and
-                      never shrink.
+                      The size of the volume. The default comes from the chart. You can increase it
+                      later, but not reduce it.
                     maxLength: 24
                     minimum: 1
                     pattern: ^[0-9]*\.?[0-9]+([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?$
@@ -1453,21 +1669,29 @@ spec:
             type: object
             default: {}
             x-kubernetes-validations:
-            - rule: "!(has(self.idleTimeout) && self.idleTimeout != 'never') || has(self.workspace) || has(self.template)"
-              message: needs a workspace, or sleeping would lose the sandbox's files
+            - rule: "!(has(self.idleTimeout) && self.idleTimeout != 'never' && has(self.keepFiles) && !self.keepFiles && !has(self.workspace)) || has(self.template)"
+              message: >-
+                needs a workspace when keepFiles is false, or sleeping would lose the sandbox's
+                files
               fieldPath: .idleTimeout
             - rule: "!has(self.idleTimeout) || !self.idleTimeout.matches('^(0+[dhm])*0*[1-4]s$')"
               message: must be at least 5s
               fieldPath: .idleTimeout
           status:
-            description: The sandbox's state, as the controller last saw it.
+            description: The observed state of the sandbox.
             properties:
+              agentPort:
+                description: The port on which the agent listens. It is absent if that is 8080.
+                format: int32
+                type: integer
               apiKeySecretRef:
-                description: Where the API key is.
+                description: The Secret that holds the sandbox's API key.
                 properties:
                   key:
                     default: api-key
-                    description: The entry that holds the key. White space around the key is ignored.
+                    description: >-
+                      The key in the Secret that holds the API key. White space around the API key is
+                      ignored.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -1480,10 +1704,12 @@ spec:
                 - name
                 type: object
               binding:
-                description: Identifies the key and variables that the pod was last given.
+                description: A fingerprint of the key and variables that the controller last sent to the pod.
                 type: string
               conditions:
-                description: "`Ready` and `UpToDate`."
+                description: >-
+                  The conditions `Ready`, `UpToDate` and `FilesKept`. While there is a pod there
+                  is also `Isolated`, and `Started` if the sandbox has a `startCommand`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1537,23 +1763,134 @@ spec:
                 description: When `ttl` or `deleteAfterIdle` will delete the sandbox, whichever comes first.
                 format: date-time
                 type: string
+              files:
+                description: >-
+                  The sandbox's saved files. It is absent if Sandyard is installed without a
+                  store.
+                properties:
+                  base:
+                    description: >-
+                      The id of the template's snapshot that these files derive from. A warm pod that
+                      has restored that snapshot can be used for them.
+                    type: string
+                  firstPod:
+                    description: >-
+                      The UID of the pod that created these files, if they did not start from a
+                      snapshot.
+                    type: string
+                  id:
+                    description: The id of these files in the store.
+                    type: string
+                  image:
+                    description: >-
+                      The image on top of which the files were saved. It includes the digest if the
+                      image can be pulled by digest.
+                    type: string
+                  imageChoice:
+                    description: >-
+                      The `spec.image` or `spec.template` with which these files were saved. New pods
+                      keep using the recorded `image` until the spec names another.
+                    type: string
+                  imageId:
+                    description: That image's digest.
+                    type: string
+                  restoreCount:
+                    description: The value of `spec.restoreCount` that the controller last applied.
+                    format: int64
+                    type: integer
+                  root:
+                    description: Whether the files were saved by a sandbox that had root.
+                    type: boolean
+                  savedAt:
+                    description: >-
+                      The time of the latest save that the controller knows of. A running sandbox may
+                      have saved since.
+                    format: date-time
+                    type: string
+                  saving:
+                    description: True once a pod has been allowed to save.
+                    type: boolean
+                  snapshot:
+                    description: The SandboxSnapshot that these files started from.
+                    type: string
+                  snapshotId:
+                    description: The id of that snapshot in the store.
+                    type: string
+                  start:
+                    description: >-
+                      The highest `status.starts` of any pod that may have had these files. The next
+                      pod gets a higher number.
+                    format: int64
+                    type: integer
+                  stored:
+                    description: >-
+                      True once the store is known to hold these files. From then on, it is an error
+                      if they are missing there.
+                    type: boolean
+                  team:
+                    description: The fleet team that owns these files.
+                    type: string
+                  workspace:
+                    description: >-
+                      Identifies the workspace volume that already holds the home directory. Any
+                      other volume is filled from the latest save.
+                    type: string
+                required:
+                - id
+                type: object
               hostUrl:
-                description: The sandbox's own origin, for browsers.
+                description: The URL of the sandbox on its own host name, for browsers.
                 type: string
               keyDigest:
                 description: >-
-                  What the ingress checks a key against. It reveals nothing without the install's
-                  root secret.
+                  A digest of the API key, which the ingress uses to check requests. It reveals
+                  nothing without the installation's root secret.
                 type: string
               keyVersion:
-                description: Identifies the version of the key's Secret that `keyDigest` came from.
+                description: Identifies the version of the Secret from which `keyDigest` was computed.
                 type: string
               lastActivity:
                 description: When the sandbox was last in use. It can lag by five minutes.
                 format: date-time
                 type: string
+              lastPodEnd:
+                description: >-
+                  Why the sandbox's previous pod ended. A pod that never served requests is not
+                  recorded.
+                properties:
+                  message:
+                    description: The cause in words, such as "it slept".
+                    type: string
+                  podName:
+                    description: The name of the pod that ended.
+                    type: string
+                  reason:
+                    description: "Why the pod ended: `Idle`, `Suspended`, `Paused`, `Restoring`, `Evicted`, `PodDeleted` or `ContainerFailed`."
+                    type: string
+                required:
+                - message
+                - podName
+                - reason
+                type: object
+              legacyWorkspace:
+                description: >-
+                  True if Sandyard's first release created the workspace. Such a workspace stays
+                  at `/home/gem` with uid 1000, and is never used in a user namespace.
+                type: boolean
+              pauseMode:
+                description: "What a paused sandbox still has: `Full` while its frozen processes are kept, and `Filesystem` once only its files are."
+                enum:
+                - Full
+                - Filesystem
+                type: string
+              pausedAt:
+                description: When the pause took effect, with the files saved.
+                format: date-time
+                type: string
               phase:
-                description: A summary. The reason of the `Ready` condition says more.
+                description: >-
+                  A one-word summary of the sandbox's state. The reason of the `Ready` condition
+                  gives the detail.
                 enum:
                 - Pending
                 - Running
@@ -1561,40 +1898,55 @@ spec:
                 - Failed
                 type: string
               podIP:
-                description: The pod's address, while the ingress may use it.
+                description: The pod's IP address. It is set only while the ingress may send requests there.
                 type: string
               podName:
-                description: The sandbox's pod.
+                description: The name of the sandbox's pod.
+                type: string
+              root:
+                description: >-
+                  Whether the latest pod has root, and what isolates that root from the node.
+                  `None` means no root.
+                enum:
+                - None
+                - Unisolated
+                - UserNamespace
+                - RuntimeClass
                 type: string
               start:
-                description: Whether the latest pod came from a warm pool.
+                description: "`Warm` if the latest pod came from a warm pool, and `Cold` if it was created for this sandbox."
                 enum:
                 - Warm
                 - Cold
                 type: string
               starts:
-                description: How many pods the sandbox has been given.
+                description: How many pods the sandbox has had.
                 format: int64
                 type: integer
               template:
                 description: >-
-                  The template as last seen, which serves if it is deleted. Its durations stay as
-                  they were first seen.
+                  The latest copy of the template's spec, which is used if the template is
+                  deleted. Later edits to the template do not change the durations in this copy.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               templateName:
-                description: The name of the template that `template` came from.
+                description: The name of the SandboxTemplate that `status.template` was copied from.
                 type: string
               url:
-                description: The base URL for programs.
+                description: The base URL of the sandbox's API, for SDKs and MCP clients.
                 type: string
               wakeRequestedAt:
-                description: Set by the ingress to wake a sleeping sandbox, and cleared by the controller.
+                description: The ingress sets this to wake a sleeping sandbox, and the controller clears it.
                 format: date-time
                 type: string
               workspaceClaim:
-                description: The PersistentVolumeClaim that was made for the workspace.
+                description: The PersistentVolumeClaim that Sandyard created for the workspace.
                 type: string
+              workspaceRetained:
+                description: >-
+                  True once `workspace.retain` has taken effect, so that deleting the Sandbox
+                  keeps the claim.
+                type: boolean
             type: object
         title: Sandbox
         type: object

@@ -3,6 +3,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: sandboxtemplates.sandyard.dev
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: sandyard.dev
   names:
@@ -35,18 +38,32 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A kind of sandbox, with a pool of pods that are started ahead of need.
+        description: >-
+          Shared settings for Sandboxes, with an optional pool of pods that are started
+          in advance.
         properties:
           spec:
             description: >-
               The defaults for Sandboxes that name this template, and the size of its warm
               pool.
             properties:
+              agentPort:
+                description: "The port on which the agent listens inside the pod: 8080, or 49983 to leave 8080 free for your own servers. The default is 8080, but 49983 if the sandbox has root and its image is not built on Sandyard's."
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 8080 or 49983
+                  rule: self in [8080, 49983]
               allowRoot:
-                description: Lets sudo work. The chart must allow it.
+                description: >-
+                  Runs the image as Docker would, with its own user, home and working directory,
+                  and lets API calls run as root. The chart value `sandbox.allowRoot` must permit
+                  it.
                 type: boolean
               deleteAfterIdle:
-                description: After this long with no activity, awake or asleep, the sandbox is deleted.
+                description: >-
+                  The sandbox is deleted after this long with no activity, whether it is awake or
+                  asleep.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -56,10 +73,10 @@ spec:
                     self.matches('[1-9]'))
               env:
                 description: >-
-                  Variables for every sandbox of this template. Whoever may use the template can
-                  read them.
+                  Environment variables for every sandbox of this template. Anyone who can use
+                  the template can read them.
                 items:
-                  description: A variable for the processes that the sandbox starts.
+                  description: An environment variable for the processes in the sandbox.
                   properties:
                     name:
                       description: The variable's name.
@@ -68,46 +85,52 @@ spec:
                       pattern: ^[ -<>-~]+$
                       type: string
                     value:
-                      description: Its value, taken literally.
+                      description: The variable's value. References such as `$(NAME)` are not expanded.
                       type: string
                     valueFrom:
-                      description: Where its value is kept. A change there reaches new processes at once.
+                      description: >-
+                        Reads the value from a Secret or a ConfigMap. A change there applies to new
+                        processes at once.
                       properties:
                         configMapKeyRef:
-                          description: An entry of a ConfigMap in the same namespace.
+                          description: A key of a ConfigMap in the same namespace.
                           properties:
                             key:
-                              description: The entry's name.
+                              description: The key that holds the value.
                               maxLength: 253
                               minLength: 1
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the Secret or ConfigMap.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                             optional:
-                              description: Leaves the variable unset if the object or the entry is missing.
+                              description: >-
+                                If true, a missing object or key is not an error, and the variable or header is
+                                left out.
                               type: boolean
                           required:
                           - key
                           - name
                           type: object
                         secretKeyRef:
-                          description: An entry of a Secret in the same namespace.
+                          description: A key of a Secret in the same namespace.
                           properties:
                             key:
-                              description: The entry's name.
+                              description: The key that holds the value.
                               maxLength: 253
                               minLength: 1
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the Secret or ConfigMap.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                             optional:
-                              description: Leaves the variable unset if the object or the entry is missing.
+                              description: >-
+                                If true, a missing object or key is not an error, and the variable or header is
+                                left out.
                               type: boolean
                           required:
                           - key
@@ -127,9 +150,9 @@ spec:
                 type: array
               idleTimeout:
                 description: >-
-                  After this long with no activity the sandbox sleeps, and the next request wakes
-                  it. Needs a workspace. Such as `90s`, `1h30m` or `7d`; at least `5s`. `never`
-                  sets aside the template's value.
+                  The sandbox sleeps after this long with no activity, and the next request wakes
+                  it. Write a duration of at least `5s`, such as `90s`, `1h30m` or `7d`. Set it to
+                  `never` to turn off a timeout that the template sets.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -139,29 +162,157 @@ spec:
                     self.matches('[1-9]'))
               image:
                 description: >-
-                  Any Linux image; one without the agent is given it at start. The default is the
-                  chart's sandbox image.
+                  The container image. Any Linux image works, because Sandyard adds its agent at
+                  start if the image lacks it. The default is the chart's sandbox image.
                 maxLength: 512
                 pattern: ^\S+$
                 type: string
-              network:
+              keepFiles:
                 description: >-
-                  What the sandbox may reach. It applies at once, where the cluster enforces
-                  NetworkPolicy.
+                  Whether Sandyard saves the sandbox's whole file system and restores it in each
+                  new pod. The default is true.
+                type: boolean
+              maxWarm:
+                description: >-
+                  Lets the pool grow with demand, up to this many pods. It shrinks back to `warm`
+                  a minute after demand falls.
+                format: int32
+                maximum: 10000
+                minimum: 0
+                type: integer
+              network:
+                description: "The destinations that the sandbox may connect to. A change applies at once. With `egress: None` or `allow`, the sandbox starts only if the cluster enforces NetworkPolicy."
                 properties:
                   allow:
-                    description: Further destinations.
+                    description: Destinations to allow in addition to `egress`.
                     items:
                       properties:
                         cidr:
-                          description: A range such as `10.0.5.0/24`, or one address.
+                          description: >-
+                            A range such as `10.0.5.0/24`, or one address. Some network plugins cannot
+                            match pods by address, so use `namespace` or `podLabels` for those. Together with
+                            `host`, it does not open the range, but says which addresses that name may resolve
+                            to.
                           maxLength: 43
                           type: string
                           x-kubernetes-validations:
                           - message: must be a range such as 10.0.5.0/24, or an address
                             rule: isCIDR(self) || isIP(self)
+                        headers:
+                          description: >-
+                            Headers that the egress gateway adds to each HTTP request to `host`. They are
+                            sent only over verified TLS, or also over plain HTTP if `cidr` is set.
+                          items:
+                            description: >-
+                              An HTTP header that the egress gateway adds after a request has left the
+                              sandbox.
+                            properties:
+                              name:
+                                description: >-
+                                  The header's name, such as `Authorization`. It replaces any header of that name
+                                  that the sandbox sent.
+                                maxLength: 64
+                                minLength: 1
+                                pattern: ^[-!#$%&'*+.^_`|~0-9A-Za-z]+$
+                                type: string
+                                x-kubernetes-validations:
+                                - message: is set by HTTP itself, and cannot be added
+                                  rule: "!(self.lowerAscii() in ['host', 'connection', 'content-length', 'transfer-encoding', 'te', 'trailer', 'upgrade', 'keep-alive', 'proxy-connection'])"
+                              prefix:
+                                description: Text to put before the value, such as `"Bearer "`.
+                                maxLength: 256
+                                pattern: ^[ -~]*$
+                                type: string
+                              username:
+                                description: >-
+                                  Sends the value as this user's password in HTTP Basic authentication, as git
+                                  needs.
+                                maxLength: 256
+                                pattern: ^[ -9;-~]*$
+                                type: string
+                              value:
+                                description: A literal value. Use `valueFrom` for anything secret.
+                                maxLength: 4096
+                                pattern: ^[ -~]*$
+                                type: string
+                              valueFrom:
+                                description: >-
+                                  Reads the value from a Secret. The value never enters the sandbox, and a change
+                                  to the Secret applies at once.
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the same namespace.
+                                    properties:
+                                      key:
+                                        description: The key that holds the value.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: The name of the Secret or ConfigMap.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                      optional:
+                                        description: >-
+                                          If true, a missing object or key is not an error, and the variable or header is
+                                          left out.
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                required:
+                                - secretKeyRef
+                                type: object
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of value and valueFrom
+                              rule: has(self.value) != has(self.valueFrom)
+                            - message: set prefix or username, not both
+                              rule: "!(has(self.prefix) && has(self.username))"
+                          maxItems: 16
+                          type: array
+                        host:
+                          description: >-
+                            A host name such as `api.example.com`, or `*.example.com` for all of its
+                            subdomains.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a name such as api.example.com, with no scheme or path; put a range in
+                              cidr
+                            rule: "!self.contains('/')"
+                          - message: "must be a name such as api.example.com; for an address, write {cidr: 203.0.113.7}"
+                            rule: "!self.matches(r'^([^/]*\\.)?([0-9]+|0[xX][0-9a-fA-F]*)\\.?$|^[^/]*:[^/]*:[^/]*$')"
+                          - message: "must have no port; write {host: api.example.com, ports: [8443]}"
+                            rule: self.contains('/') || !self.matches('^[^:]*:[0-9]*$')
+                          - message: "must be a name such as api.example.com or *.example.com; for all hosts, set egress: Internet"
+                            rule: >-
+                              self.matches(r'^(\*\.)?([-\w[:^ascii:]]{1,63}\.)*[-\w[:^ascii:]]{1,63}\.?$') ||
+                              self.matches('/|^[^:]*:[0-9]*$')
+                        namespace:
+                          description: >-
+                            Allows the pods in this namespace. If only `podLabels` is set, it defaults to
+                            the sandbox's namespace.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        podLabels:
+                          additionalProperties:
+                            type: string
+                          description: Allows only the pods that have all of these labels.
+                          maxProperties: 32
+                          minProperties: 1
+                          type: object
                         ports:
-                          description: TCP and UDP ports. The default is all of them.
+                          description: >-
+                            The TCP and UDP ports to allow; all by default. For a Service, give the ports
+                            of its pods. With `host`, only TCP is allowed, and the default is 80 and 443.
                           items:
                             format: int32
                             maximum: 65535
@@ -169,20 +320,39 @@ spec:
                             type: integer
                           maxItems: 128
                           type: array
-                      required:
-                      - cidr
                       type: object
+                      x-kubernetes-validations:
+                      - message: needs either cidr, or namespace or podLabels; or host, with or without cidr
+                        rule: >-
+                          (has(self.host) || has(self.cidr)) != (has(self.__namespace__) ||
+                          has(self.podLabels))
+                      - message: headers need a host
+                        rule: has(self.host) || !has(self.headers)
                     maxItems: 128
                     type: array
+                  deny:
+                    description: >-
+                      Public ranges or addresses to block when `egress` is `Internet`. A rule in
+                      `allow` takes precedence.
+                    items:
+                      maxLength: 43
+                      type: string
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each must be a range such as 203.0.113.0/24, or an address
+                      rule: self.all(range, isCIDR(range) || isIP(range))
                   egress:
-                    description: "`Internet` (the default) opens DNS and public addresses, and no private or link-local range. `None` opens nothing."
+                    description: >-
+                      What is open besides `allow`. `Internet`, the default, allows DNS and public
+                      addresses, and blocks private and link-local ranges. `None` blocks everything.
                     enum:
                     - Internet
                     - None
                     type: string
                 type: object
               pod:
-                description: Scheduling, metadata and extra volumes of the pod.
+                description: Scheduling, labels, annotations and extra volumes for the pod.
                 properties:
                   affinity:
                     description: The pod's scheduling constraints.
@@ -1026,6 +1196,12 @@ spec:
                       type: string
                     description: Annotations for the pod. None may start with `sandyard.dev/`.
                     type: object
+                  chownVolumes:
+                    description: >-
+                      Lets the kubelet make every file on your own PersistentVolumeClaims writable by
+                      the sandbox's group, which a new, empty claim needs. By default the files keep
+                      their owners and modes.
+                    type: boolean
                   imagePullPolicy:
                     description: When to pull the image.
                     enum:
@@ -1059,12 +1235,12 @@ spec:
                     description: Labels that the pod's node must have.
                     type: object
                   priorityClassName:
-                    description: The pod's PriorityClass. The `system-` classes are refused.
+                    description: The pod's PriorityClass. Names that start with `system-` are not allowed.
                     type: string
                   serviceAccountName:
                     description: >-
-                      A service account whose token the sandbox is given. The chart must allow it.
-                      The default is no token.
+                      A ServiceAccount whose token is mounted in the sandbox. The chart value
+                      `sandbox.allowedServiceAccounts` must list it. By default no token is mounted.
                     type: string
                   tolerations:
                     description: Node taints that the pod tolerates.
@@ -1106,7 +1282,7 @@ spec:
                       type: object
                     type: array
                   volumeMounts:
-                    description: Where to mount them.
+                    description: Where to mount the extra volumes.
                     items:
                       description: VolumeMount describes a mounting of a Volume within a container.
                       properties:
@@ -1162,12 +1338,12 @@ spec:
                     maxItems: 64
                     type: array
                   volumes:
-                    description: Extra volumes. Names that start with `sandyard-` are taken.
+                    description: Extra volumes. Names that start with `sandyard-` are reserved.
                     items:
-                      description: A volume of one of the kinds that give no access to the node.
+                      description: A volume. Only the types that give no access to the node are supported.
                       properties:
                         configMap:
-                          description: The entries of a ConfigMap, as files.
+                          description: Mounts the keys of a ConfigMap as files.
                           properties:
                             defaultMode:
                               description: "defaultMode is optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
@@ -1212,13 +1388,13 @@ spec:
                           - name
                           type: object
                         emptyDir:
-                          description: Scratch space that goes with the pod.
+                          description: Scratch space that is deleted with the pod.
                           properties:
                             medium:
                               description: "`Memory` for a tmpfs. The default is the node's disk."
                               type: string
                             sizeLimit:
-                              description: The most that it may hold.
+                              description: The most that the volume may hold.
                               maxItems: 0
                               maxLength: 24
                               maxProperties: 0
@@ -1233,7 +1409,7 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         image:
-                          description: The files of an image, read-only, where the cluster supports that.
+                          description: Mounts the files of an image read-only, if the cluster supports image volumes.
                           properties:
                             pullPolicy:
                               description: "Policy for pulling OCI objects. Possible values are: Always: the kubelet always attempts to pull the reference. Container creation will fail If the pull fails. Never: the kubelet never pulls the reference and only uses a local image or artifact. Container creation will fail if the reference isn't present. IfNotPresent: the kubelet pulls if the reference isn't already present on disk. Container creation will fail if the reference isn't present and the pull fails. Defaults to Always if :latest tag is specified, or IfNotPresent otherwise."
@@ -1258,7 +1434,7 @@ spec:
                           - claimName
                           type: object
                         secret:
-                          description: The entries of a Secret, as files.
+                          description: Mounts the keys of a Secret as files.
                           properties:
                             defaultMode:
                               description: "defaultMode is Optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
@@ -1310,8 +1486,15 @@ spec:
                     maxItems: 32
                     type: array
                 type: object
+              preferRoot:
+                description: >-
+                  Turns `allowRoot` on if the cluster can provide root when the sandbox first
+                  starts, and otherwise starts without root. It has no effect if `allowRoot` is set.
+                type: boolean
               prestart:
-                description: Helpers to start with the pod. The others start on first use.
+                description: >-
+                  The built-in programs to start together with the pod, such as `browser` or
+                  `python`. The others start on first use.
                 items:
                   enum:
                   - python
@@ -1324,8 +1507,9 @@ spec:
                 type: array
               resources:
                 description: >-
-                  CPU, memory and other resources, as in a Pod. What is missing comes from the
-                  chart. CPU and memory change without a restart where Kubernetes can do so.
+                  Requests and limits for CPU, memory and other resources, as in a Pod. Amounts
+                  that you leave out come from the chart. A change to CPU or memory needs no restart
+                  if the cluster can resize pods in place.
                 properties:
                   limits:
                     additionalProperties:
@@ -1357,7 +1541,7 @@ spec:
                         - false
                       pattern: ^[0-9]*\.?[0-9]+([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-preserve-unknown-fields: true
-                    description: What the scheduler sets aside for it.
+                    description: The amounts that the scheduler reserves for the sandbox.
                     type: object
                 type: object
               runtimeClassName:
@@ -1365,9 +1549,34 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+              setup:
+                description: >-
+                  Shell commands that run once, in order, to prepare the template. Sandboxes and
+                  warm pods start with the resulting files.
+                items:
+                  maxLength: 16384
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
+              snapshot:
+                description: >-
+                  The name of a SandboxSnapshot in the same namespace. The sandbox starts with
+                  that snapshot's files and image. Changing this on a Sandbox that has started
+                  replaces all of its files.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              startCommand:
+                description: >-
+                  A shell command that runs in the background after every start and wake. It
+                  replaces the image's entry point. If it fails, the `Started` condition says why.
+                maxLength: 100000
+                minLength: 1
+                type: string
               ttl:
                 description: >-
-                  This long after its creation the sandbox is deleted. Edit it to extend the
+                  The sandbox is deleted this long after its creation. Increase it to extend the
                   sandbox's life.
                 maxLength: 32
                 type: string
@@ -1378,32 +1587,33 @@ spec:
                     self.matches('[1-9]'))
               warm:
                 default: 0
-                description: How many pods to keep ready.
+                description: How many pods to keep running in advance, so that new sandboxes start at once.
                 format: int32
                 maximum: 10000
                 minimum: 0
                 type: integer
               workspace:
                 description: >-
-                  Puts the home directory on a volume that outlives the pod. Without it, files go
-                  with the pod.
+                  Puts the home directory on a PersistentVolume, so that even its newest files
+                  survive the loss of a node.
                 properties:
                   existingClaim:
                     description: >-
-                      A PersistentVolumeClaim of your own, which is never changed or deleted. Not for
-                      templates.
+                      The name of your own PersistentVolumeClaim, to use as the workspace. Sandyard
+                      keeps the owners and modes of its files, and never deletes it. A template cannot
+                      set this.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   retain:
                     description: >-
-                      Keeps the volume when the Sandbox is deleted. `status.workspaceClaim` names it,
-                      for use as an `existingClaim`.
+                      Keeps the volume when the Sandbox is deleted. To use it again, give the name in
+                      `status.workspaceClaim` as another Sandbox's `existingClaim`.
                     type: boolean
                   size:
                     description: >-
-                      The size of a new volume. The default comes from the chart. It can grow, and
-                      never shrink.
+                      The size of the volume. The default comes from the chart. You can increase it
+                      later, but not reduce it.
                     maxLength: 24
                     minimum: 1
                     pattern: ^[0-9]*\.?[0-9]+([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?$
@@ -1422,8 +1632,10 @@ spec:
             type: object
             default: {}
             x-kubernetes-validations:
-            - rule: "!(has(self.idleTimeout) && self.idleTimeout != 'never') || has(self.workspace)"
-              message: needs a workspace, or sleeping would lose the sandbox's files
+            - rule: "!(has(self.idleTimeout) && self.idleTimeout != 'never' && has(self.keepFiles) && !self.keepFiles && !has(self.workspace))"
+              message: >-
+                needs a workspace when keepFiles is false, or sleeping would lose the sandbox's
+                files
               fieldPath: .idleTimeout
             - rule: "!has(self.workspace) || !has(self.workspace.existingClaim)"
               message: is not for templates, since each sandbox needs a volume of its own
@@ -1435,7 +1647,7 @@ spec:
             description: The state of the warm pool.
             properties:
               conditions:
-                description: "`Ready` is true when the pool is full; otherwise its reason says why not."
+                description: "`Ready` is true when at least `spec.warm` pods are ready and `setup` has succeeded. Otherwise its reason says why not. `FilesKept` and `Isolated` mean the same as in a Sandbox's status."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1487,17 +1699,57 @@ spec:
                 x-kubernetes-list-type: map
               ready:
                 default: 0
-                description: Those that a Sandbox can take now.
+                description: The number of warm pods that a Sandbox can use now.
                 format: int32
                 type: integer
               replicas:
                 default: 0
-                description: The pods in the pool.
+                description: The number of pods in the warm pool.
                 format: int32
                 type: integer
               selector:
                 description: The label selector of the pool's pods, for autoscalers.
                 type: string
+              setupFailure:
+                description: The latest run of `setup`, if it failed.
+                properties:
+                  message:
+                    description: The step that failed, and the end of its output.
+                    type: string
+                  retryAt:
+                    description: When the commands will run again, unless the template is edited first.
+                    format: date-time
+                    type: string
+                  sandbox:
+                    description: The Sandbox that ran the commands. Its name changes when the commands do.
+                    type: string
+                required:
+                - message
+                - retryAt
+                - sandbox
+                type: object
+              snapshot:
+                description: The SandboxSnapshot that holds the result of the latest successful `setup`.
+                type: string
+              warmPods:
+                description: Some of the ready pods, which the fleet can reserve as it creates a Sandbox.
+                items:
+                  properties:
+                    agentPort:
+                      description: The agent's port at that address, unless it is 8080.
+                      format: int32
+                      type: integer
+                    name:
+                      description: The pod's name.
+                      type: string
+                    podIP:
+                      description: The pod's address.
+                      type: string
+                  required:
+                  - name
+                  - podIP
+                  type: object
+                type: array
             type: object
         title: SandboxTemplate
         type: object

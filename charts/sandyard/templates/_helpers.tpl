@@ -93,3 +93,51 @@ subjects:
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{- define "sandyard.store.claim" -}}
+{{- .Values.store.volume.existingClaim | default "sandyard-store" -}}
+{{- end }}
+
+{{/*
+Where the store keeps files: "bucket", "volume", or nothing when there is no store. A claim that can never be bound
+would keep `helm install --wait` waiting, so it is left out. Without a cluster to ask, a StorageClass is assumed.
+*/}}
+{{- define "sandyard.store.kind" -}}
+{{- $store := .Values.store -}}
+{{- if not $store.enabled -}}
+{{- else if $store.url -}}
+bucket
+{{- else if or $store.volume.storageClassName $store.volume.existingClaim (include "sandyard.hasDefaultStorageClass" .) -}}
+volume
+{{- else if lookup "v1" "PersistentVolumeClaim" .Release.Namespace "sandyard-store" -}}
+volume
+{{- end -}}
+{{- end }}
+
+{{/* Not empty if there is a default StorageClass, or no cluster to ask. */}}
+{{- define "sandyard.hasDefaultStorageClass" -}}
+{{- $classes := lookup "storage.k8s.io/v1" "StorageClass" "" "" -}}
+{{- if not $classes }}unknown{{ end -}}
+{{- range $classes.items -}}
+{{- if eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}yes{{ end -}}
+{{- end -}}
+{{- end }}
+
+{{/* Not empty on OpenShift. */}}
+{{- define "sandyard.isOpenShift" -}}
+{{- if eq .Values.platform "auto" | ternary (.Capabilities.APIVersions.Has "security.openshift.io/v1") (eq .Values.platform "openshift") }}yes{{ end -}}
+{{- end }}
+
+{{/* The RuntimeClass of a Sandbox that names none. */}}
+{{- define "sandyard.runtimeClass" -}}
+{{- .Values.sandbox.runtimeClassName | default (empty .Values.sandbox.gvisor | ternary "" "gvisor") -}}
+{{- end }}
+
+{{/* The `imagePullSecrets` of every sandbox's pod, as JSON. */}}
+{{- define "sandyard.sandbox.pullSecrets" -}}
+{{- $secrets := .Values.sandbox.pod.imagePullSecrets | default list -}}
+{{- range .Values.image.pullSecrets -}}
+{{- $secrets = append $secrets (dict "name" .) -}}
+{{- end -}}
+{{- toJson $secrets -}}
+{{- end }}

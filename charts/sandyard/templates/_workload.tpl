@@ -1,16 +1,23 @@
 {{/*
-Takes a dict of root and component, and optionally annotations: the component's service account, disruption budget and
-Deployment. The templates "sandyard.<component>.container" and "sandyard.<component>.pod" give what differs.
+Takes a dict of root and component: the component's service account, disruption budget and Deployment. The templates
+"sandyard.<component>.container" and "sandyard.<component>.pod" give what differs. The dict may also have the pod's
+annotations, labels, env (a dict of plain values or of valueFrom sources) and securityContext, and single, for a pod
+that must never run beside another.
 */}}
 {{- define "sandyard.workload" -}}
 {{- $root := .root }}
 {{- $name := printf "sandyard-%s" .component }}
 {{- $values := get $root.Values .component }}
+{{- $replicas := empty .single | ternary (int $values.replicas) (min 1 $values.replicas) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "sandyard.metadata" (list $root $name) | nindent 2 }}
-{{- if gt (int $values.replicas) 1 }}
+  {{- with $values.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- /* A budget for a single pod would block every drain. */}}
+{{- if gt (int $replicas) 1 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -30,9 +37,13 @@ metadata:
   {{- include "sandyard.metadata" (list $root $name) | nindent 2 }}
     app.kubernetes.io/component: {{ .component }}
 spec:
-  replicas: {{ $values.replicas }}
+  replicas: {{ $replicas }}
   strategy:
+    {{- if .single }}
+    type: Recreate
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "sandyard.selector" .component | nindent 6 }}
@@ -40,18 +51,20 @@ spec:
     metadata:
       labels:
         {{- $labels := dict "app.kubernetes.io/component" .component }}
-        {{- merge $labels (include "sandyard.labels" $root | fromYaml) $values.podLabels | toYaml | nindent 8 }}
+        {{- merge $labels (include "sandyard.labels" $root | fromYaml) $values.podLabels (.labels | default dict) | toYaml | nindent 8 }}
       annotations:
         {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090" }}
         {{- merge (.annotations | default dict) $values.podAnnotations $scrape | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
+      {{- /* The image names its user, and OpenShift assigns another. */}}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+        {{- with .securityContext }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       {{- with $root.Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
@@ -64,14 +77,15 @@ spec:
       {{- end }}
       {{- end }}
       topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        # Not by zone as well: the scheduler ignores all of these on a node that lacks one of their labels.
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
+          # Otherwise the pods that a rollout is replacing count, and the new ones can end up together.
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              {{- include "sandyard.selector" $.component | nindent 14 }}
-        {{- end }}
+              {{- include "sandyard.selector" .component | nindent 14 }}
       containers:
         - name: {{ .component }}
           image: {{ include "sandyard.image" (list $root "operator") | quote }}
@@ -80,6 +94,13 @@ spec:
           env:
             - {name: RUST_LOG, value: {{ $root.Values.logLevel | quote }}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            {{- range $variable, $value := .env }}
+            {{- if kindIs "map" $value }}
+            - {name: {{ $variable | quote }}, valueFrom: {{ toJson $value }}}
+            {{- else }}
+            - {name: {{ $variable | quote }}, value: {{ toString $value | quote }}}
+            {{- end }}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

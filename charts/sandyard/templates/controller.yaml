@@ -2,8 +2,8 @@
 {{- $sandbox := .Values.sandbox }}
 {{- $pod := deepCopy $sandbox.pod }}
 {{- $_ := set $pod "imagePullPolicy" ($pod.imagePullPolicy | default .Values.image.pullPolicy) }}
-{{- range .Values.image.pullSecrets }}
-{{- $_ := set $pod "imagePullSecrets" (append ($pod.imagePullSecrets | default list) (dict "name" .)) }}
+{{- with include "sandyard.sandbox.pullSecrets" . | fromJsonArray }}
+{{- $_ := set $pod "imagePullSecrets" . }}
 {{- end }}
 {{- /* Our sandbox images lie beside the agent's. The default image may be the user's own, and lack the agent. */}}
 {{- $ours := include "sandyard.repository" (list . "agent") | trimSuffix "agent" | printf "%ssandbox" }}
@@ -21,14 +21,36 @@ signingKey:
 sandbox:
   image: {{ include "sandyard.image" (list . "sandbox") | quote }}
   agentImage: {{ include "sandyard.image" (list . "agent") | quote }}
-  imagesWithAgent: {{ concat (list $ours (printf "%s-slim" $ours)) $sandbox.imagesWithAgent | toJson }}
+  imagesWithAgent: {{ concat (list $ours (printf "%s-slim" $ours)) (include "sandyard.e2b.repositories" . | fromJsonArray) $sandbox.imagesWithAgent | toJson }}
   pod: {{ toJson $pod }}
-  {{- with $sandbox.runtimeClassName }}
+  {{- $class := include "sandyard.runtimeClass" . }}
+  isolatingRuntimeClasses: {{ empty $sandbox.gvisor | ternary list (list $class) | concat $sandbox.isolatingRuntimeClasses | uniq | toJson }}
+  {{- with $class }}
   runtimeClassName: {{ . | quote }}
   {{- end }}
-  {{- omit $sandbox "imagesWithAgent" "pod" "runtimeClassName" | toYaml | nindent 2 }}
+  {{- if $sandbox.gvisor }}
+  requireRuntimeClass: true
+  {{- end }}
+  {{- omit $sandbox "imagesWithAgent" "pod" "runtimeClassName" "gvisor" "isolatingRuntimeClasses" | toYaml | nindent 2 }}
 {{- if .Values.networkPolicy.enabled }}
-networkPolicy: {{ omit .Values.networkPolicy "enabled" | toJson }}
+networkPolicy: {{ omit .Values.networkPolicy "enabled" "acceptUnenforced" | toJson }}
+{{- end }}
+{{- if .Values.networkPolicy.acceptUnenforced }}
+acceptUnenforced: true
+{{- end }}
+{{- if include "sandyard.isOpenShift" . }}
+openShift: true
+{{- end }}
+{{- with include "sandyard.store.kind" . }}
+store:
+  service: sandyard-store
+  {{- if eq . "volume" }}
+  claim: {{ include "sandyard.store.claim" $ | quote }}
+  {{- end }}
+{{- end }}
+{{- if .Values.egress.enabled }}
+gateway:
+  caConfigMap: {{ .Values.egress.upstream.caConfigMap | default nil | toJson }}
 {{- end }}
 {{- if .Values.fleet.enabled }}
 fleet:
@@ -41,6 +63,7 @@ fleet:
   {{- $template := merge (deepCopy .Values.fleet.template) (dict "image" (include "sandyard.image" (list . "sandbox"))) }}
   {{- $_ := set $template "resources" ($template.resources | default (pick $sandbox.resources "limits")) }}
   template: {{ toJson $template }}
+  templates: {{ include "sandyard.e2b.templates" . }}
 {{- end }}
 {{- end }}
 
@@ -68,4 +91,6 @@ data:
     {{- $config | nindent 4 }}
 ---
 {{- $annotations := dict "sandyard.dev/config-checksum" (sha256sum $config) }}
-{{ include "sandyard.workload" (dict "root" . "component" "controller" "annotations" $annotations) }}
+{{- /* In Istio's ambient mesh all ports share one tunnel, so the controller could not see a policy close one of them. */}}
+{{- $labels := .Values.networkPolicy.enabled | ternary (dict "istio.io/dataplane-mode" "none") dict }}
+{{ include "sandyard.workload" (dict "root" . "component" "controller" "annotations" $annotations "labels" $labels) }}

@@ -1,3 +1,17 @@
+{{- /* For ingress-nginx, and for F5's NGINX controller. Uploads are large, and commands stream or stay silent. */}}
+{{- define "sandyard.nginx" }}
+nginx.ingress.kubernetes.io/proxy-body-size: "0"
+nginx.ingress.kubernetes.io/proxy-read-timeout: "86400"
+nginx.ingress.kubernetes.io/proxy-send-timeout: "86400"
+nginx.ingress.kubernetes.io/proxy-buffering: "off"
+nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+nginx.org/client-max-body-size: "0"
+nginx.org/proxy-read-timeout: 86400s
+nginx.org/proxy-send-timeout: 86400s
+nginx.org/proxy-buffering: "False"
+nginx.org/websocket-services: sandyard-ingress
+{{- end }}
+
 {{- $hosts := list (include "sandyard.publicHost" .) (printf "*.%s" .Values.domain) }}
 {{- with .Values.expose }}
 {{- if and (or .ingress.enabled .httpRoute.enabled) (or (eq $.Values.domain "localhost") (regexMatch "^[0-9.]+$|:" (first $hosts))) }}
@@ -8,10 +22,8 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   {{- include "sandyard.metadata" (list $ "sandyard") | nindent 2 }}
-  {{- with .ingress.annotations }}
   annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+    {{- merge (deepCopy .ingress.annotations) (include "sandyard.nginx" $ | fromYaml) | toYaml | nindent 4 }}
 spec:
   {{- with .ingress.className }}
   ingressClassName: {{ . | quote }}
@@ -43,7 +55,9 @@ spec:
   rules:
     - backendRefs:
         - {name: sandyard-ingress, port: {{ $.Values.ingress.service.port }}}
+      {{- if .httpRoute.disableTimeout }}
       # A command may be silent for as long as it likes.
       timeouts: {request: 0s}
+      {{- end }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,9 @@
 {{- define "sandyard.rules.ingress-fleet" }}
 - {apiGroups: [sandyard.dev], resources: [sandboxes], verbs: [get, create, patch, delete]}
-- {apiGroups: [sandyard.dev], resources: [sandboxtemplates], verbs: [get]}
+- {apiGroups: [sandyard.dev], resources: [sandboxtemplates], verbs: [get, list, watch]}
+- {apiGroups: [sandyard.dev], resources: [sandboxsnapshots], verbs: [list, watch, create, delete]}
+{{- /* For callers' header values. With `get`, `list` or `patch` it could read the Secrets of templates. */}}
+- {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
 {{- end }}
 
 {{- define "sandyard.rules.controller-fleet" }}
@@ -23,12 +26,21 @@ metadata:
   name: {{ $fleet | quote }}
   labels:
     {{- include "sandyard.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: {{ .Values.sandbox.allowRoot | ternary "baseline" "restricted" }}
+    pod-security.kubernetes.io/enforce: {{ empty .Values.sandbox.allowRoot | ternary "restricted" "baseline" }}
   annotations:
     # It holds users' sandboxes and workspaces.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end }}
 {{- include "sandyard.grant" (dict "root" . "name" "ingress-fleet" "namespaces" (list $fleet)) }}
 {{- include "sandyard.grant" (dict "root" . "name" "controller-fleet" "namespaces" (list $fleet)) }}
+{{- /* A template whose workspace names no class is applied without it where there is no default class. */}}
+{{- $needsClass := false }}
+{{- range include "sandyard.e2b.templates" . | fromJson | values | concat (list .Values.fleet.template) }}
+{{- $needsClass = or $needsClass (and (kindIs "map" .workspace) (not .workspace.storageClassName)) }}
+{{- end }}
+{{- if $needsClass }}
 {{- include "sandyard.grant" (dict "root" . "name" "controller-storage") }}
+{{- end }}
 {{- end }}

@@ -9,6 +9,9 @@ args:
   - --root-secret={{ include "sandyard.rootSecret" . }}
   - {{ join "," $ingress.trustedProxies | printf "--trusted-proxies=%s" | quote }}
   - --hold-timeout={{ int $ingress.holdTimeoutSeconds }}
+  {{- if ne (int $ingress.handoverDelaySeconds) 5 }}
+  - --handover-delay={{ int $ingress.handoverDelaySeconds }}
+  {{- end }}
   - --drain-timeout={{ int $ingress.drainTimeoutSeconds }}
   - --max-connections={{ int $ingress.maxConnections }}
   - --max-connections-per-sandbox={{ int $ingress.maxConnectionsPerSandbox }}
@@ -21,6 +24,12 @@ args:
   - --fleet-namespace={{ .Values.fleet.namespace }}
   - --fleet-key-secret={{ include "sandyard.fleetKey" . }}
   - --fleet-max-sandboxes={{ int .Values.fleet.maxSandboxes }}
+  {{- $settings := pick .Values.fleet "maxCpu" "maxMemory" "maxSnapshots" "teams" "allow" }}
+  {{- $_ := set $settings "defaultResources" .Values.sandbox.resources }}
+  {{- $_ := set $settings "defaultNetwork" .Values.sandbox.network }}
+  {{- $_ := set $settings "privateRanges" .Values.networkPolicy.privateRanges }}
+  - {{ toJson $settings | printf "--fleet-settings=%s" | quote }}
+  - --e2b-allow-public-traffic={{ .Values.fleet.e2b.allowPublicTraffic }}
   {{- end }}
 ports:
   - {name: http, containerPort: 8080}
@@ -33,7 +42,7 @@ volumeMounts:
 {{- end }}
 
 {{- define "sandyard.ingress.pod" }}
-terminationGracePeriodSeconds: {{ add .Values.ingress.drainTimeoutSeconds 15 }}
+terminationGracePeriodSeconds: {{ add .Values.ingress.handoverDelaySeconds .Values.ingress.drainTimeoutSeconds 10 }}
 {{- with .Values.ingress.tls.secretName }}
 volumes:
   - name: tls
@@ -68,4 +77,15 @@ spec:
       targetPort: https
     {{- end }}
 ---
-{{ include "sandyard.workload" (dict "root" . "component" "ingress") }}
+{{- $env := dict }}
+{{- if .Values.tracing.endpoint }}
+{{- $tracing := .Values.tracing }}
+{{- $env = dict "OTEL_EXPORTER_OTLP_ENDPOINT" $tracing.endpoint "OTEL_TRACES_SAMPLER" "parentbased_traceidratio" "OTEL_TRACES_SAMPLER_ARG" $tracing.sampleRatio }}
+{{- with $tracing.headersSecret }}
+{{- $_ := set $env "OTEL_EXPORTER_OTLP_HEADERS" (dict "secretKeyRef" (dict "name" . "key" "headers")) }}
+{{- end }}
+{{- range $variable, $value := $tracing.env }}
+{{- $_ := set $env $variable $value }}
+{{- end }}
+{{- end }}
+{{ include "sandyard.workload" (dict "root" . "component" "ingress" "env" $env) }}

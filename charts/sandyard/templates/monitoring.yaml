@@ -35,7 +35,14 @@ kind: PrometheusRule
 metadata:
   {{- include "sandyard.monitoring.metadata" . | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- /* A part that is not installed would be reported as down. */}}
+  {{- $absent := dict "sandyard-store" (empty (include "sandyard.store.kind" .)) "sandyard-egress" (not .Values.egress.enabled) }}
+  groups:
+    {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+    {{- if not (get $absent .name) }}
+    - {{ toJson . }}
+    {{- end }}
+    {{- end }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

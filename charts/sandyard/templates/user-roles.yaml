@@ -12,6 +12,6 @@ metadata:
     {{- end }}
 rules:
   - apiGroups: [sandyard.dev]
-    resources: [sandboxes, sandboxtemplates, sandboxtemplates/scale]
+    resources: [sandboxes, sandboxtemplates, sandboxtemplates/scale, sandboxsnapshots]
     verbs: [{{ $verbs }}]
 {{- end }}
