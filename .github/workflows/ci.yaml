@@ -68,7 +68,7 @@ jobs:
         run: |
           version=${GITHUB_REF_NAME#v}
           docker login "${RELEASE_REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_TOKEN"
-          for name in operator agent sandbox-slim sandbox; do
+          for name in operator agent sandbox-slim sandbox e2b-base e2b-code-interpreter e2b-desktop; do
             for architecture in amd64 arm64; do
               image=$(docker load --input "dist/image-$name-$version-$architecture.tar.gz" | sed -n 's/^Loaded image: //p')
               docker tag "$image" "$image-$architecture"

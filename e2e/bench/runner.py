@@ -5,17 +5,19 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from bench.client import Client
 from bench.results import Result, Summary, Target, show
-from harness import BINARIES, Cluster, Namespace, Sandbox, in_network
+from harness import BINARIES, Cluster, Namespace, Sandbox, in_network, wait_for
+from harness.namespace import TEST_LABEL
 from harness.standalone import AGENT_PORT, StandaloneSandbox
 
 AGENT_BIN = os.environ.get("AGENT_BIN")
 QUICK_ROUNDS = 2
+SETTLE_TIMEOUT = 300
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Side:
     """True of a right reply, so that a fast error never counts."""
     before: Callable[[], object] = _nothing
     after: Callable[[], object] = _nothing
+    is_baseline: bool = False
+    """If an earlier row of this run has measured a side of this name, its samples are used again."""
 
     def sample(self) -> Sequence[float]:
         self.before()
@@ -55,18 +59,50 @@ class Side:
         return measured.values if isinstance(measured.values, Sequence) else [measured.values]
 
 
-class Bench:
-    """Lasts for one row. All that it made is removed when the row ends."""
+@dataclass
+class Run:
+    """What the rows of one run share."""
 
-    def __init__(self, cleanup: ExitStack, quick: bool) -> None:
+    cleanup: ExitStack
+    quick: bool
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    """The first samples that were taken of each side, by its name."""
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        cluster = self.cleanup.enter_context(closing(Cluster()))
+
+        def is_quiet() -> bool:
+            return all(it["status"]["phase"] == "Active" for it in cluster.all("Namespace", labels=TEST_LABEL))
+
+        if not self.quick:
+            wait_for(is_quiet, "the namespaces of an earlier run to go", 4 * SETTLE_TIMEOUT)
+        return cluster
+
+
+def _empty(namespace: Namespace) -> None:
+    """Quicker than deleting the namespace, which waits for timers of its own."""
+    cluster = namespace.cluster
+    if cluster.get("Namespace", namespace.name)["status"]["phase"] != "Active":
+        return
+    for kind in ("SandboxTemplate", "Sandbox", "SandboxSnapshot", "Pod"):
+        cluster.api.delete(cluster.path(kind, namespace.name), timeout=SETTLE_TIMEOUT).raise_for_status()
+    wait_for(lambda: not namespace.all("Pod"), "the row's pods to go", SETTLE_TIMEOUT)
+
+
+class Bench:
+    """Lasts for one row. All that it started is stopped when the row ends."""
+
+    def __init__(self, cleanup: ExitStack, run: Run) -> None:
         self.cleanup = cleanup
-        self.quick = quick
+        self._run = run
+        self.quick = run.quick
         """The run only shows that the rows work, so a row should do as little as it can."""
         self.results: list[Result] = []
 
     @cached_property
     def cluster(self) -> Cluster:
-        cluster = self.cleanup.enter_context(closing(Cluster()))
+        cluster = self._run.cluster
         if cluster.is_local:
             # The same addresses work in there, with no forwarder of ours in the way.
             self.cleanup.enter_context(in_network(cluster.network))
@@ -75,7 +111,8 @@ class Bench:
     @cached_property
     def namespace(self) -> Namespace:
         namespace = Namespace(self.cluster, "bench")
-        self.cleanup.callback(namespace.close, wait=True)
+        self._run.cleanup.callback(namespace.close)
+        self.cleanup.callback(_empty, namespace)
         return namespace
 
     def sandbox(self, name: str = "bench", **spec: Any) -> Sandbox:
@@ -109,14 +146,17 @@ class Bench:
         """Runs the sides in turn, each round starting with another. Ours comes first, then the targets' peer."""
         if self.quick:
             rounds, warmup = min(rounds, QUICK_ROUNDS), min(warmup, 1)
-        samples: dict[str, list[float]] = {side.name: [] for side in sides}
+        earlier = self._run.samples
+        samples = {side.name: earlier.get(side.name, [])[:] if side.is_baseline else [] for side in sides}
         assert len(samples) == len(sides), "each side needs a name of its own"
+        sides = tuple(side for side in sides if not samples[side.name])
         for number in range(-warmup, rounds):
             first = number % len(sides)
             for side in sides[first:] + sides[:first]:
                 values = side.sample()
                 if number >= 0:
                     samples[side.name] += values
+        self._run.samples = samples | earlier
         self.record(title, samples, targets=targets, unit=unit, note=note)
 
     def record(

@@ -6,8 +6,11 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/sandyard
 CLUSTER=${CLUSTER:-local}
 CLUSTER_NUMBER=${CLUSTER_NUMBER:-0}
-PROFILE=${PROFILE:-release}
-IMAGES=(operator agent sandbox-slim sandbox)
+PROFILE=${PROFILE:-dev}
+SLIM_IMAGES=(operator agent sandbox-slim)
+IMAGES=("${SLIM_IMAGES[@]}" sandbox e2b-base e2b-code-interpreter)
+# This one takes minutes to build, and few need it.
+[[ ${E2B_DESKTOP:-0} == 0 ]] || IMAGES+=(e2b-desktop)
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() {
@@ -111,7 +114,7 @@ claim_target_folder() {
         else
             touch "$ROOT/$file"
         fi
-    done < <(cd "$ROOT" && find agent crds operator -type f)
+    done < <(cd "$ROOT" && find agent crds operator snapshot telemetry -type f)
     mkdir -p "$CARGO_TARGET_DIR"
     echo "$ROOT" >"$marker"
 }

@@ -3,7 +3,14 @@
 
 NODE_NAME=sandyard
 NODE_ADDRESS=10.244.0.1
+NODE_STATE=$STATE
 POD_NETWORK=10.244.0.0/16
+SECOND_NODE_NAME=sandyard-2
+SECOND_NODE_ADDRESS=10.245.0.1
+SECOND_POD_NETWORK=10.245.0.0/16
+ALL_PODS=10.244.0.0/15
+API_URL=https://$NODE_ADDRESS:$API_PORT
+DNS_ADDRESS=$NODE_ADDRESS
 SERVICE_NETWORK=10.96.0.0/16
 CGROUP=/sandyard$SUFFIX
 PAUSE_IMAGE=$REGISTRY/test/busybox:pause
@@ -15,6 +22,7 @@ cgroup_folders() {
 
 # Usage: write_corefile PLUGIN, which answers for the names outside the cluster.
 write_corefile() {
+    local number
     cat >"$STATE/Corefile" <<END
 cluster.local {
     bind $NODE_ADDRESS
@@ -28,4 +36,15 @@ cluster.local {
     $1
 }
 END
+    # A test can answer for one of these zones, from a host that it attaches to the node.
+    for number in 1 2 3 4; do
+        cat >>"$STATE/Corefile" <<END
+n$number.test {
+    bind $NODE_ADDRESS
+    forward . 203.0.113.10$number {
+        max_fails 0
+    }
+}
+END
+    done
 }

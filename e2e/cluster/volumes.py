@@ -1,67 +1,36 @@
 """The local cluster's storage provisioner: one folder for each claim. A volume's size is recorded, not enforced.
 
-Usage: volumes.py API_URL STATE_FOLDER
+Usage: python -m cluster.volumes API_URL STATE_FOLDER
 """
 
-import json
 import shutil
-import ssl
 import sys
 import threading
-import time
-import urllib.request
 from collections.abc import Callable
-from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from typing import Any
-from urllib.error import HTTPError
 
-type Object = dict[str, Any]
+from cluster.api import Api, Object
 
 PROVISIONER = "sandyard.dev/local"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-WATCH_SECONDS = 60
+# Every node can mount the volumes of this class, and nothing stops two from doing so at once, as with NFS.
+SHARED_CLASS = "shared"
 
 
 class Provisioner:
     def __init__(self, url: str, state: Path) -> None:
-        self._url = url
+        self._api = Api(url, state)
         self._folder = state / "volumes"
-        self._tls = ssl.create_default_context(cafile=state / "pki" / "ca.crt")
-        self._tls.load_cert_chain(state / "pki" / "admin.pem")
-
-    def _open(self, method: str, path: str, body: Object | None = None) -> HTTPResponse:
-        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(f"{self._url}/api/v1/{path}", data, headers, method=method)
-        reply: HTTPResponse = urllib.request.urlopen(request, context=self._tls, timeout=2 * WATCH_SECONDS)
-        return reply
 
     def _write(self, method: str, path: str, body: Object | None = None) -> None:
-        try:
-            self._open(method, path, body).close()
-        except HTTPError as error:
-            # Gone already, or made already.
-            if error.code not in (404, 409):
-                raise
+        self._api.write(method, f"api/v1/{path}", body)
 
     def follow(self, plural: str, handle: Callable[[Object], None]) -> None:
-        while True:
-            try:
-                with self._open("GET", plural) as reply:
-                    listing = json.load(reply)
-                for item in listing["items"]:
-                    handle(item)
-                since = listing["metadata"]["resourceVersion"]
-                with self._open(
-                    "GET", f"{plural}?watch&resourceVersion={since}&timeoutSeconds={WATCH_SECONDS}"
-                ) as reply:
-                    for event in map(json.loads, reply):
-                        if event["type"] in ("ADDED", "MODIFIED"):
-                            handle(event["object"])
-            except (OSError, HTTPException, ValueError) as error:
-                print(f"{plural}: {error}", file=sys.stderr)
-                time.sleep(1)
+        def listed(items: list[Object]) -> None:
+            for item in items:
+                handle(item)
+
+        self._api.follow(f"api/v1/{plural}", listed, lambda kind, item: None if kind == "DELETED" else handle(item))
 
     def provide(self, claim: Object) -> None:
         metadata, spec = claim["metadata"], claim["spec"]
@@ -73,6 +42,8 @@ class Provisioner:
         if node and "volumeName" not in spec:
             (self._folder / name).mkdir(exist_ok=True)
             here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
+            if spec["storageClassName"] == SHARED_CLASS:
+                here = {"key": "kubernetes.io/hostname", "operator": "Exists"}
             volume = {
                 "accessModes": spec["accessModes"],
                 "capacity": size,

@@ -40,6 +40,7 @@ RESOURCES = {
     "Pod": "api/v1/pods",
     "ResourceQuota": "api/v1/resourcequotas",
     "Sandbox": "apis/sandyard.dev/v1alpha1/sandboxes",
+    "SandboxSnapshot": "apis/sandyard.dev/v1alpha1/sandboxsnapshots",
     "SandboxTemplate": "apis/sandyard.dev/v1alpha1/sandboxtemplates",
     "Secret": "api/v1/secrets",
     "Service": "api/v1/services",
@@ -210,6 +211,15 @@ class Cluster:
         finally:
             _run([str(BIN / "cluster"), "start", component], "", True)
             wait_for(lambda: self.api.get("/readyz").is_success, "the API server to come back", 180)
+
+    @contextmanager
+    def without_policies(self) -> Iterator[None]:
+        """The local cluster accepts NetworkPolicy and enforces none. `stopped("policies")` only makes it lag."""
+        _run([str(BIN / "cluster"), "policies", "off"], "", True)
+        try:
+            yield
+        finally:
+            _run([str(BIN / "cluster"), "policies", "on"], "", True)
 
     def processes(self, pod: Object) -> list[Process]:
         """The processes of a pod in the local cluster, as this machine sees them, without its pause container."""

@@ -1,5 +1,6 @@
 """A namespace of a test's own, the sandboxes in it, and what to show when the test fails."""
 
+import os
 import re
 import secrets
 import subprocess
@@ -15,6 +16,8 @@ from harness.waiting import wait_for
 READY_TIMEOUT = 120
 TEST_LABEL = "sandyard.dev/test"
 LOG_LINES = 30
+# Such as `gvisor`: the class of every Sandbox and template that names no template or class of its own.
+RUNTIME_CLASS = os.environ.get("RUNTIME_CLASS")
 
 
 def condition(resource: Object, kind: str = "Ready") -> Object:
@@ -47,6 +50,9 @@ class Namespace:
         return self.kubectl("apply", "--filename=-", stdin=text, check=check)
 
     def create(self, kind: str, name: str, **fields: Any) -> Object:
+        spec = fields.get("spec", {})
+        if RUNTIME_CLASS and kind in ("Sandbox", "SandboxTemplate") and "template" not in spec:
+            fields["spec"] = {"runtimeClassName": RUNTIME_CLASS, **spec}
         return self.cluster.create(kind, name, self.name, **fields)
 
     def find(self, kind: str, name: str) -> Object | None:

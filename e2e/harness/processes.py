@@ -17,13 +17,14 @@ class Process:
     folder: Path
 
     @property
-    def resident_bytes(self) -> int:
-        return bytes_in(self.folder / "status", "VmRSS")
-
-    @property
     def proportional_bytes(self) -> int:
         """Resident memory, with each shared page divided among the processes that share it."""
         return bytes_in(self.folder / "smaps_rollup", "Pss")
+
+    @property
+    def private_bytes(self) -> int:
+        """The part of `proportional_bytes` that no file backs, and so that another sandbox cannot share."""
+        return bytes_in(self.folder / "smaps_rollup", "Pss_Anon")
 
     @property
     def open_files(self) -> int:

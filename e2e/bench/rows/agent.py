@@ -1,7 +1,6 @@
-"""What the agent costs before it has done any work, beside SWE-ReX's server."""
+"""What an idle agent costs, beside SWE-ReX's server."""
 
 import http.client
-import re
 import signal
 import socket
 import subprocess
@@ -11,15 +10,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench import Bench, Measured, Side, at_most, row
+from bench import Bench, Client, Measured, Side, at_most, row
 from bench.runner import AGENT_BIN
 from harness import BINARIES, venv_python
+from harness.processes import Process
 
 KEY = "bench"
 START_TIMEOUT = 60
 RETRY_SECONDS = 0.0002
-IDLE_MEMORY_LIMIT = 8_000_000
-IDLE_SECONDS = 10
+PRIVATE_MEMORY_LIMIT = 4_000_000
+SWE_REX = "SWE-ReX is the Python server that SWE-agent runs in its sandboxes."
 
 type Start = Callable[[int], Sequence[str | Path]]
 
@@ -46,8 +46,8 @@ def first_status(port: int, path: str) -> int:
 
 
 @contextmanager
-def answering(start: Start, path: str) -> Iterator[tuple[int, Measured]]:
-    """Gives the server's process id, and the time from its start to its first answer."""
+def answering(start: Start, path: str) -> Iterator[tuple[int, int, Measured]]:
+    """Gives the server's process id, its port, and the time from its start to its first answer."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as home:
@@ -56,46 +56,48 @@ def answering(start: Start, path: str) -> Iterator[tuple[int, Measured]]:
         with subprocess.Popen(start(port), env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             try:
                 status = first_status(port, path)
-                yield process.pid, Measured(time.perf_counter() - started, status)
+                yield process.pid, port, Measured(time.perf_counter() - started, status)
             finally:
                 process.send_signal(signal.SIGTERM)
 
 
-def resident_bytes(pid: int) -> int:
-    """Of the process and its children. They run one program, whose file is in memory once."""
-    family = subprocess.run(["ps", "-o", "pid=", "-p", str(pid), "--ppid", str(pid)], capture_output=True, check=True)
-    statuses = "".join(Path(f"/proc/{int(member)}/status").read_text() for member in family.stdout.split())
-
-    def sizes(field: str) -> list[int]:
-        return [int(size) * 1024 for size in re.findall(rf"{field}:\s+(\d+) kB", statuses)]
-
-    return sum(sizes("RssAnon") + sizes("RssShmem")) + max(sizes("RssFile"))
+def family(pid: int) -> list[Process]:
+    listed = subprocess.run(["ps", "-o", "pid=", "-p", str(pid), "--ppid", str(pid)], capture_output=True, check=True)
+    return [Process(Path(f"/proc/{int(member)}")) for member in listed.stdout.split()]
 
 
 @row
 def agent_start(bench: Bench) -> None:
     def side(name: str, start: Start, path: str) -> Side:
         def run() -> Measured:
-            with answering(start, path) as (_, measured):
+            with answering(start, path) as (_, _, measured):
                 return measured
 
         return Side(name, run, check=lambda status: status == 200)
 
     sides = [side(name, *server) for name, server in servers().items()]
-    bench.compare("Agent start to first answer", *sides, targets=[at_most(1 / 50)], rounds=20, warmup=2)
+    bench.compare("Agent start to first answer", *sides, targets=[at_most(1 / 50)], rounds=10, warmup=1, note=SWE_REX)
+
+
+def echo(name: str, port: int) -> str:
+    with closing(Client(f"http://127.0.0.1:{port}", {"X-API-Key": KEY})) as client:
+        if name == "Sandyard":
+            return str(client.post("/v1/bash/exec", {"command": "echo hello"})["data"]["stdout"])
+        return str(client.post("/execute", {"command": "echo hello", "shell": True})["stdout"])
 
 
 @row
 def idle_memory(bench: Bench) -> None:
-    after_call: dict[str, list[float]] = {}
-    idle: dict[str, list[float]] = {}
+    private: dict[str, list[float]] = {}
+    proportional: dict[str, list[float]] = {}
     for name, server in servers().items():
-        with answering(*server) as (pid, measured):
-            assert measured.reply == 200
-            after_call[name] = [resident_bytes(pid)]
-            time.sleep(IDLE_SECONDS)
-            idle[name] = [resident_bytes(pid)]
-    note = "Most of the agent's is its own program file, which all sandboxes of a node share."
-    bench.record("Resident memory straight after a first call", after_call, unit="B", note=note)
-    bench.record(f"Resident memory after {IDLE_SECONDS} s idle", idle, unit="B")
-    bench.figure("Idle agent with its init, resident", idle["Sandyard"][0], "B", limit=IDLE_MEMORY_LIMIT)
+        with answering(*server) as (pid, port, _):
+            assert echo(name, port) == "hello\n"
+            processes = family(pid)
+            private[name] = [sum(process.private_bytes for process in processes)]
+            proportional[name] = [sum(process.proportional_bytes for process in processes)]
+    note = "PSS adds a share of the program file. Here one agent bears all of it; on a node, all sandboxes divide it."
+    bench.record("Private memory straight after a first command", private, unit="B")
+    bench.record("PSS straight after a first command", proportional, unit="B", note=note)
+    title = "Private memory of an idle agent and its init process"
+    bench.figure(title, private["Sandyard"][0], "B", limit=PRIVATE_MEMORY_LIMIT)

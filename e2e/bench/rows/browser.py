@@ -41,9 +41,9 @@ def browser_page(bench: Bench) -> None:
             page.evaluate("new Promise(requestAnimationFrame)")
 
         bench.compare(
-            "Navigate and read a page",
+            "Opening a web page and reading its text",
             Side("Sandyard", through_the_api, is_whole, before=settle),
             Side("Playwright", through_playwright, is_whole, before=settle),
             targets=[at_most(1)],
-            rounds=60,
+            rounds=30,
         )

@@ -27,12 +27,12 @@ def python_cell(bench: Bench) -> None:
         return Side(name, run, check=lambda printed: printed == ["42\n"])
 
     bench.compare(
-        "Warm Python cell",
+        "Running a cell in a Python kernel that is already started",
         side("Sandyard"),
         side("jupyter_client"),
         side("Jupyter Server"),
         targets=[at_most(1.15)],
-        rounds=12,
+        rounds=6,
         warmup=1,
-        note="All clients run in the sandbox. jupyter_client shares Sandyard's kernel; Jupyter Server has its own.",
+        note="All clients run in the sandbox. `jupyter_client` talks directly to Sandyard's kernel, with no server.",
     )

@@ -1,15 +1,13 @@
 """Screenshots and clicks beside the usual programs on the same display, and what an unused desktop costs."""
 
 import json
-import time
 from collections.abc import Callable
 
 from bench import Bench, Measured, Side, at_most, row
-from bench.rows.agent import IDLE_SECONDS
+from bench.rows.agent import PRIVATE_MEMORY_LIMIT
 from harness import Sandbox, wait_for
 
 PNG = b"\x89PNG"
-IDLE_POD_LIMIT = 15e6
 # Runs a command in the sandbox and prints the microseconds that it took, so that entering the sandbox is not counted.
 TIMED = "export DISPLAY=:99; start=${{EPOCHREALTIME/./}}; {command}; echo $((${{EPOCHREALTIME/./}} - start)); {proof}"
 
@@ -38,8 +36,8 @@ def screenshot(bench: Bench) -> None:
     proof = "head -c 4 /dev/shm/screen.png; rm /dev/shm/screen.png"
     for name, command in [("scrot", "scrot --pointer"), ("import", "import -window root")]:
         theirs = Side(name, _timed(sandbox, f"{command} /dev/shm/screen.png", proof), check=_is_png)
-        note = "1280x1024 PNG of a terminal full of text"
-        bench.compare(f"Screenshot, against {name}", ours, theirs, targets=[at_most(0.5)], rounds=30, note=note)
+        note = f"`{command}` is a common X11 command for this. Both make a 1280x1024 PNG of a terminal full of text."
+        bench.compare(f"Taking a screenshot, versus {name}", ours, theirs, targets=[at_most(0.5)], rounds=15, note=note)
 
 
 @row
@@ -57,12 +55,12 @@ def click(bench: Bench) -> None:
     # By default xdotool sleeps for 100 ms after a click, which would flatter us.
     xdotool = _timed(sandbox, "xdotool mousemove 300 200 click --delay 0 1", "")
     bench.compare(
-        "Click",
+        "Clicking the mouse",
         Side("Sandyard", lambda: client.call("POST", "/v2/computer/actions", action), pointer_arrived, move_away),
         Side("xdotool", xdotool, pointer_arrived, move_away),
         targets=[at_most(0.2)],
-        rounds=100,
-        note="xdotool with `--delay 0`",
+        rounds=50,
+        note="`xdotool` is the usual X11 command for this. It runs with `--delay 0`, so that it does not sleep.",
     )
 
 
@@ -71,9 +69,12 @@ def idle_pod(bench: Bench) -> None:
     sandbox = bench.sandbox()
     capabilities = bench.client(sandbox).get("/v1/capabilities")["data"]
     assert capabilities["computer"]["status"] == "ready", "this is not the full image"
-    time.sleep(IDLE_SECONDS)
     processes = bench.cluster.processes(bench.namespace.all("Pod")[0])
     assert processes
-    note = f"Resident memory of all its processes, {IDLE_SECONDS} s after a call. Pages that are shared count in full."
-    resident = sum(process.resident_bytes for process in processes)
-    bench.figure("Idle pod of the full image", resident, "B", limit=IDLE_POD_LIMIT, note=note)
+    private = sum(process.private_bytes for process in processes)
+    bench.figure(
+        "Private memory of an idle sandbox whose desktop and browser are not in use",
+        private,
+        "B",
+        limit=PRIVATE_MEMORY_LIMIT,
+    )

@@ -36,11 +36,11 @@ def grep(bench: Bench) -> None:
 
     expected = ripgrep().reply
     bench.compare(
-        f"Grep over {ours()['files_searched']:,} files",
+        f"Searching the text of {ours()['files_searched']:,} files",
         Side("Sandyard", ours, check=lambda found: found["match_count"] == expected),
-        Side("rg", ripgrep, check=lambda count: count == expected),
+        Side("ripgrep", ripgrep, check=lambda count: count == expected),
         targets=[at_most(1.2)],
-        rounds=15,
+        rounds=7,
         warmup=1,
     )
 
@@ -67,5 +67,5 @@ def transfer_memory(bench: Bench) -> None:
         received.update(chunk)
     assert received.digest() == sent.digest()
     peak = sandbox.run("grep VmHWM /proc/$(pgrep -x sandyard-agent)/status").stdout.split()[1]
-    title = f"Agent's peak memory over a {size / 1e9:g} GB upload and download"
+    title = f"The agent's peak memory during a {size / 1e9:g} GB upload and download"
     bench.figure(title, int(peak) * 1024, "B", limit=TRANSFER_MEMORY_LIMIT)

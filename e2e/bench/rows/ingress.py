@@ -1,19 +1,15 @@
-"""The ingress beside nginx, and the fleet's `/mcp` beside a sandbox's own."""
+"""The ingress beside nginx."""
 
-import itertools
 import json
 import os
 import subprocess
 import tempfile
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from bench import Bench, Client, Measured, Side, at_least, at_most, at_most_more, row
-from bench.starts import SETTLE_TIMEOUT, bare_pods
+from bench import Bench, Measured, Side, at_least, at_most, row
 from harness import wait_for
-from harness.own_ingress import ENDS_WITH_CALLER, FLEET_NAMESPACE, free_port, own_ingress
+from harness.own_ingress import ENDS_WITH_CALLER, free_port, own_ingress
 
 CONNECTIONS = 32
 STREAM_BYTES = 1 << 30
@@ -23,16 +19,20 @@ master_process off;
 pid {folder}/pid;
 events {{ worker_connections 4096; }}
 http {{
-    access_log off;
+    log_format audit escape=json '{{"timestamp":"$time_iso8601","request_id":"$request_id","client":"$remote_addr",'
+        '"method":"$request_method","route":"$uri","status":$status,"duration":$request_time}}';
+    access_log {folder}/access.log audit buffer=256k flush=100ms;
     keepalive_requests 100000000;
     upstream sandbox {{ server {pod}:8080; keepalive 128; keepalive_requests 100000000; }}
     server {{
         listen 127.0.0.1:{port};
         location {prefix}/ {{
+            if ($http_authorization != "Bearer {key}") {{ return 401; }}
             proxy_pass http://sandbox/;
             proxy_http_version 1.1;
             proxy_set_header Connection "";
             proxy_set_header Authorization "Bearer {ticket}";
+            proxy_set_header X-Request-Id $request_id;
             proxy_buffering {buffering};
             proxy_buffer_size 256k;
             proxy_buffers 4 256k;
@@ -53,8 +53,6 @@ function done(summary, latency)
     print(string.format('{"requests": %d, "failed": %d, "p99": %d}', summary.requests, failed, latency:percentile(99)))
 end
 """
-
-_sessions = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -85,6 +83,7 @@ class Proxies:
             pod=self.sandbox.resource["status"]["podIP"],
             port=port,
             prefix=prefix,
+            key=self.sandbox.key,
             ticket=bench.client(self.sandbox).post("/tickets", {"expires_in": 3600})["ticket"],
             buffering="on" if buffering else "off",
         )
@@ -109,25 +108,27 @@ def ingress_requests(bench: Bench) -> None:
     proxies = Proxies(bench, buffering=True)
     script = proxies.folder / "check.lua"
     script.write_text(WRK_SCRIPT)
-    options = ["-t1", f"-c{CONNECTIONS}", f"-d{1 if bench.quick else 3}s", "-s", str(script)]
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{1 if bench.quick else 2}s", "-s", str(script)]
 
-    def side(proxy: Proxy, *, latency: bool) -> Side:
+    p99s: dict[str, list[float]] = {proxy.name: [] for proxy in proxies.both}
+
+    def side(proxy: Proxy) -> Side:
         def run() -> Measured:
             before = proxy.cpu_seconds()
             load = json.loads(proxies.client("wrk", *options, f"{proxy.url}/v1/ping"))
-            return Measured(load["p99"] / 1e6 if latency else load["requests"] / (proxy.cpu_seconds() - before), load)
+            p99s[proxy.name].append(load["p99"] / 1e6)
+            return Measured(load["requests"] / (proxy.cpu_seconds() - before), load)
 
         return Side(proxy.name, run, lambda load: load["requests"] > 0 and load["failed"] == 0)
 
     note = (
-        f"wrk with {CONNECTIONS} connections. The ingress checks the key and writes its audit log; nginx does neither. "
+        f"wrk sends the load, on {CONNECTIONS} connections. Both proxies check a key and log each request as JSON. "
         "Requests are counted for each second of the proxy's own CPU time."
     )
-    sides = [side(proxy, latency=False) for proxy in proxies.both]
-    title = "Ingress: small requests per core"
+    title, sides = "Ingress: small requests per core", map(side, proxies.both)
     bench.compare(title, *sides, targets=[at_least(1)], rounds=7, warmup=1, unit="requests/s", note=note)
-    sides = [side(proxy, latency=True) for proxy in proxies.both]
-    bench.compare("Ingress: p99 of small requests", *sides, targets=[at_most(1)], rounds=7, warmup=0)
+    after_warmup = {name: values[1:] for name, values in p99s.items()}
+    bench.record("Ingress: p99 of small requests", after_warmup, targets=[at_most(1)])
 
 
 @row
@@ -146,61 +147,3 @@ def ingress_stream(bench: Bench) -> None:
 
     title = f"Ingress: a stream of {size >> 20} MiB"
     bench.compare(title, *map(side, proxies.both), targets=[at_least(1)], rounds=7, warmup=1, unit="B/s")
-
-
-def fleet_client(bench: Bench, session: str) -> Client:
-    headers = {"Authorization": f"Bearer {bench.cluster.fleet_key}", "x-session-id": session}
-    return bench.cleanup.enter_context(closing(Client(bench.cluster.url, headers)))
-
-
-def say_hello(client: Client, path: str = "/mcp") -> Any:
-    call = {"name": "shell_run", "arguments": {"command": "echo hello"}}
-    return client.post(path, {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
-
-
-def is_hello(reply: Any) -> bool:
-    return not reply["result"]["isError"] and json.loads(reply["result"]["content"][0]["text"])["stdout"] == "hello\n"
-
-
-@row
-def fleet_session(bench: Bench) -> None:
-    cluster = bench.cluster
-    client, session = fleet_client(bench, ""), ""
-
-    def pool_is_full() -> bool:
-        pool = cluster.get("SandboxTemplate", "fleet", FLEET_NAMESPACE)
-        return bool(pool["status"]["ready"] == pool["spec"]["warm"])
-
-    def before() -> None:
-        nonlocal client, session
-        wait_for(pool_is_full, "the fleet's pool to fill", SETTLE_TIMEOUT)
-        session = f"{bench.namespace.name}-{next(_sessions)}"
-        client = fleet_client(bench, session)
-
-    def after() -> None:
-        name = client.get(f"/api/sandboxes/{session}")["name"]
-        start = cluster.get("Sandbox", name, FLEET_NAMESPACE)["status"]["start"]
-        client.call("DELETE", f"/api/sandboxes/{session}")
-        assert start == "Warm", "the fleet's template has no warm pool"
-        labels = f"sandyard.dev/sandbox={name}"
-        wait_for(lambda: not cluster.all("Pod", FLEET_NAMESPACE, labels), "its pod to go", SETTLE_TIMEOUT)
-        wait_for(pool_is_full, "the fleet's pool to fill", SETTLE_TIMEOUT)
-
-    ours = Side("Sandyard", lambda: say_hello(client), is_hello, before, after)
-    title = "Fleet: a new session's first answer"
-    bench.compare(title, ours, bare_pods(bench.namespace), targets=[at_most(1 / 10)], rounds=15, warmup=1)
-
-
-@row
-def fleet_call(bench: Bench) -> None:
-    session = bench.namespace.name
-    client = fleet_client(bench, session)
-    name = client.post("/api/sandboxes", {"sandbox_id": session})["name"]
-    bench.cleanup.callback(bench.cluster.delete, "Sandbox", name, FLEET_NAMESPACE)
-    bench.compare(
-        "Fleet: a later tool call",
-        Side("Sandyard", lambda: say_hello(client), is_hello),
-        Side("the sandbox's own /mcp", lambda: say_hello(client, f"/s/{FLEET_NAMESPACE}/{name}/mcp"), is_hello),
-        targets=[at_most_more(0.001)],
-        rounds=300,
-    )

@@ -1,4 +1,4 @@
-"""What many sandboxes cost: 10,000 on stand-in nodes, and as many real ones as this machine holds."""
+"""What many sandboxes cost: 10,000 on stand-in nodes, and a node's worth of real ones."""
 
 import os
 import time
@@ -19,9 +19,9 @@ MANY = int(os.environ.get("BENCH_SANDBOXES", 10_000))
 QUIET_SECONDS = 20
 SETTLE_TIMEOUT = 3600
 RUNNING = 'sandyard_sandboxes{phase="Running"}'
-STAND_INS = "Stand-in nodes mark pods Running and answer bindings; the API server, etcd and the scheduler are real."
-# Free places on the node that are left for everything else.
-SPARE_PODS = 10
+STAND_INS = "The nodes are simulated and run no containers. The API server, etcd, the scheduler and Sandyard are real."
+# Kubernetes allows 110 pods on a node by default.
+REAL = 100
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class Stage:
     seconds_to_recover: float
     controller_bytes: float
     ingress_bytes: float
-    settled_writes: int
 
 
 def total(cluster: Cluster, prefix: str) -> float:
@@ -70,30 +69,28 @@ def grow(bench: Bench, before: int, count: int) -> Stage:
     controller_bytes, ingress_bytes = memory(cluster, "sandyard-controller"), memory(cluster, "sandyard-ingress")
 
     seconds_to_recover = restart_controllers(cluster, count)
-    audit = cluster.audit()
-    time.sleep(QUIET_SECONDS)
-    writes = len(audit.writes(namespace.name))
-    controller_bytes = max(controller_bytes, memory(cluster, "sandyard-controller"))
-    return Stage(seconds_to_settle, seconds_to_recover, controller_bytes, ingress_bytes, writes)
+    return Stage(seconds_to_settle, seconds_to_recover, controller_bytes, ingress_bytes)
 
 
 @row
 def real_sandboxes(bench: Bench) -> None:
     cluster, namespace = bench.cluster, bench.namespace
-    (node,) = cluster.all("Node")
-    count = 3 if bench.quick else int(node["status"]["allocatable"]["pods"]) - len(cluster.all("Pod")) - SPARE_PODS
+    count = 3 if bench.quick else REAL
     available = bytes_in(Path("/proc/meminfo"), "MemAvailable")
-    # So that the node's limit on pods decides how many fit, and not its number of cores.
+    # So that they fit on a node with few cores.
     create_all(namespace, range(count), {"resources": {"requests": {"cpu": "1m"}}})
     for number in range(count):
         namespace.wait_condition(f"box-{number}", status="True", timeout=SETTLE_TIMEOUT)
         assert is_hello(first_answer(namespace, f"box-{number}"))
     used = available - bytes_in(Path("/proc/meminfo"), "MemAvailable")
     own = [sum(process.proportional_bytes for process in cluster.processes(pod)) for pod in namespace.all("Pod")]
-    title = f"Memory for each of {count} real sandboxes"
-    bench.record(f"{title}: its processes", {"Sandyard": list(own)}, unit="B", note="PSS, after one command.")
-    note = "The fall in available memory, which takes in containerd's shim, the kubelet and the kernel."
-    bench.figure(f"{title}: the whole machine", used / count, "B", note=note)
+    title = f"Memory for each of {count} running sandboxes"
+    note = "This is the proportional set size (PSS) after one command, which divides shared pages among their users."
+    bench.record(f"{title}, in its own processes", {"Sandyard": list(own)}, unit="B", note=note)
+    note = (
+        "This is the drop in the node's available memory, which includes containerd's shim, the kubelet and the kernel."
+    )
+    bench.figure(f"{title}, on the whole node", used / count, "B", note=note)
 
 
 @row
@@ -102,15 +99,19 @@ def many_sandboxes(bench: Bench) -> None:
     few = many // 10
     StandInNodes(bench.namespace, many, bench.cleanup)
     small, large = grow(bench, 0, few), grow(bench, few, many)
+    audit = bench.cluster.audit()
+    time.sleep(1 if bench.quick else QUIET_SECONDS)
+    writes = len(audit.writes(bench.namespace.name))
+    controller_bytes = max(large.controller_bytes, memory(bench.cluster, "sandyard-controller"))
 
-    title, ours, peer = f"{many:,} sandboxes", "Sandyard", f"the same at {few:,}"
-    note = f"{small.controller_bytes / 1e6:.0f} MB at {few:,}. {STAND_INS}"
-    bench.figure(f"{title}: controller memory", large.controller_bytes, "B", limit=100e6, note=note)
-    quiet = f"Counted for {QUIET_SECONDS} s, straight after a restart of the controllers."
+    title, ours, peer = f"With {many:,} sandboxes", "Sandyard", f"the same with {few:,}"
+    note = f"It is {small.controller_bytes / 1e6:.0f} MB with {few:,}. {STAND_INS}"
+    bench.figure(f"{title}: the controller's memory", controller_bytes, "B", limit=100e6, note=note)
     each = (large.ingress_bytes - small.ingress_bytes) / (many - few)
-    bench.figure(f"{title}: ingress memory for each", each, "B", limit=1000)
-    bench.figure(f"{title}: writes when settled", large.settled_writes, "", limit=0, note=quiet)
+    bench.figure(f"{title}: the ingress's memory per sandbox", each, "B", limit=1000)
+    note = f"They are counted for {QUIET_SECONDS} s, straight after a restart of the controller."
+    bench.figure(f"{title}: Kubernetes API writes while nothing changes", writes, "", limit=0, note=note)
     settle = {ours: [large.seconds_to_settle / (many - few)], peer: [small.seconds_to_settle / few]}
-    bench.record(f"{title}: time to settle, for each", settle, targets=[at_most(1)])
+    bench.record(f"{title}: time to create them, per sandbox", settle, targets=[at_most(1)])
     recover = {ours: [large.seconds_to_recover / many], peer: [small.seconds_to_recover / few]}
-    bench.record(f"{title}: time after a restart, for each", recover, targets=[at_most(1)])
+    bench.record(f"{title}: time for a restarted controller to catch up, per sandbox", recover, targets=[at_most(1)])

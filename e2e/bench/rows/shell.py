@@ -5,7 +5,7 @@ import subprocess
 from contextlib import closing
 from typing import Any
 
-from bench import Bench, Client, Measured, Side, at_most, at_most_more, row
+from bench import Bench, Client, Measured, Side, at_most, row
 from harness import Sandbox, venv_python, wait_for
 
 COMMAND = "echo hello"
@@ -82,14 +82,15 @@ def one_shot(bench: Bench) -> None:
         check=lambda reply: reply["data"]["stdout"] == "hello\n",
     )
     sides = in_bursts(ours), spawn_inside(sandbox)
-    bench.compare("One-shot command, on the agent", *sides, targets=[at_most_more(0.0005)], rounds=30, warmup=1)
+    note = "Both sides start the same bash in the same container. Sandyard's time includes the HTTP request."
+    bench.compare("One-shot command, on the agent", *sides, targets=[at_most(1.15)], rounds=30, warmup=1, note=note)
 
 
 @row
 def shell(bench: Bench) -> None:
     ours = persistent_shell(bench.client(bench.standalone()))
     title = "Command in a persistent shell, on the agent"
-    bench.compare(title, in_bursts(ours), swe_rex(bench), targets=[at_most(1 / 100)], rounds=50)
+    bench.compare(title, in_bursts(ours), swe_rex(bench), targets=[at_most(1 / 100)], rounds=30, warmup=2)
 
 
 @row

@@ -1,7 +1,18 @@
 """From asking for a sandbox to its first answer, beside a bare Pod's time to Ready."""
 
+from dataclasses import replace
+
 from bench import Bench, Side, at_most, row
-from bench.starts import bare_pods, first_answer, is_hello, new_sandboxes, say_hello, wait_for_pool, wait_until_gone
+from bench.starts import (
+    KubeletCycle,
+    bare_pods,
+    first_answer,
+    is_hello,
+    new_sandboxes,
+    say_hello,
+    wait_for_pool,
+    wait_until_gone,
+)
 
 BURST = 30
 IDLE_TIMEOUT = "5s"
@@ -9,14 +20,50 @@ IDLE_TIMEOUT = "5s"
 
 @row
 def cold_start(bench: Bench) -> None:
-    sides = new_sandboxes(bench.namespace), bare_pods(bench.namespace)
-    bench.compare("Cold start to first answer", *sides, targets=[at_most(1.15)], rounds=15, warmup=1)
+    namespace = bench.namespace
+    bench.compare(
+        "Cold start, with no warm pool",
+        new_sandboxes(namespace),
+        # A ratio near 1 needs both sides measured in turn.
+        replace(bare_pods(namespace), is_baseline=False),
+        bare_pods(namespace, token=True),
+        targets=[at_most(1.1)],
+        rounds=16,
+        warmup=1,
+        note="The kubelet waits about 0.3 s for any pod that has a volume. A sandbox has volumes, and so does a "
+        "default Pod, for its service account token. A bare Pod has none. The wide spread comes from the kubelet's "
+        "one-second polling cycle, which every side samples evenly.",
+    )
+
+
+@row
+def cold_start_without_agent(bench: Bench) -> None:
+    namespace = bench.namespace
+    image = bench.cluster.image("python")
+    pod = namespace.sandbox("first", image=image).pod["spec"]
+    has_volume = any("image" in volume for volume in pod["volumes"])
+    note = (
+        "The agent comes from an image volume."
+        if has_volume
+        else "These nodes have no image volumes, so one more init container copies the agent, and the kubelet takes a "
+        "second for each. The target of 1.15× applies only where there are image volumes."
+    )
+    bench.compare(
+        "Cold start of an image that does not contain the agent",
+        new_sandboxes(namespace, image=image),
+        bare_pods(namespace, image="python"),
+        targets=[at_most(1.15)] if has_volume else [],
+        rounds=8,
+        warmup=1,
+        note=note,
+    )
 
 
 @row
 def wake(bench: Bench) -> None:
-    namespace = bench.namespace
-    client = bench.client(bench.sandbox("sleeper", workspace={"size": "1Gi"}, idleTimeout=IDLE_TIMEOUT))
+    namespace, wait_for_turn = bench.namespace, KubeletCycle.waiter()
+    client = bench.client(bench.sandbox("sleeper", workspace={"size": "1Gi"}))
+    namespace.patch("Sandbox", "sleeper", spec={"idleTimeout": IDLE_TIMEOUT})
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     namespace.create("PersistentVolumeClaim", "bare", spec=claim)
 
@@ -25,9 +72,12 @@ def wake(bench: Bench) -> None:
         namespace.wait_condition("sleeper", reason="Idle")
         wait_until_gone(namespace, "sandyard.dev/sandbox")
 
-    ours = Side("Sandyard", lambda: say_hello(client), is_hello, before=fall_asleep, after=fall_asleep)
-    peer = bare_pods(namespace, claim="bare")
-    bench.compare("Wake from sleep to first answer", ours, peer, targets=[at_most(1.15)], rounds=10, warmup=1)
+    # The first one waits for its volume to be made.
+    bare_pods(namespace, claim="bare").sample()
+    fall_asleep()
+    ours = Side("Sandyard", lambda: say_hello(client), is_hello, wait_for_turn, fall_asleep)
+    title = "Waking a sleeping sandbox that has a workspace"
+    bench.compare(title, ours, bare_pods(namespace, claim="bare"), targets=[at_most(1.15)], rounds=8, warmup=0)
 
 
 @row
@@ -35,7 +85,7 @@ def warm_claim(bench: Bench) -> None:
     bench.namespace.create("SandboxTemplate", "pool", spec={"warm": 1})
     sides = new_sandboxes(bench.namespace, template="pool"), bare_pods(bench.namespace)
     targets = [at_most(1 / 20), at_most(1 / 10, "p99")]
-    bench.compare("Warm pool: create to first answer", *sides, targets=targets, rounds=20, warmup=1)
+    bench.compare("Start from a warm pool", *sides, targets=targets, rounds=16, warmup=1)
 
 
 @row
@@ -43,8 +93,8 @@ def warm_burst(bench: Bench) -> None:
     count = 3 if bench.quick else BURST
     bench.namespace.create("SandboxTemplate", "pool", spec={"warm": count})
     sides = new_sandboxes(bench.namespace, count, "pool"), bare_pods(bench.namespace, count)
-    title = f"{count} warm claims at once, to the last answer"
-    bench.compare(title, *sides, targets=[at_most(1 / 20)], rounds=3, warmup=1)
+    title = f"{count} starts at once from a warm pool, until the last answers"
+    bench.compare(title, *sides, targets=[at_most(1 / 20)], rounds=3, warmup=0)
 
 
 @row
@@ -63,5 +113,7 @@ def claim_writes(bench: Bench) -> None:
         if call.resource not in ("events", "sandboxtemplates/status")
         and (call.verb, call.resource) != ("create", "pods")
     ]
-    note = f"{', '.join(writes)}. The refill and Events are not counted."
-    bench.figure("API writes by the operator for a warm claim", len(writes), "", limit=4, note=note)
+    note = f"The writes are: {', '.join(writes)}. Events and refilling the pool are not counted."
+    bench.figure(
+        "Kubernetes API writes by the controller for one start from a warm pool", len(writes), "", limit=4, note=note
+    )

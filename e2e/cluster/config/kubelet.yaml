@@ -6,9 +6,9 @@ containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 cgroupDriver: cgroupfs
 cgroupRoot: "${CGROUP}"
 failSwapOn: false
-featureGates: {KubeletInUserNamespace: true}
+featureGates: {ImageVolume: true, KubeletInUserNamespace: true}
 volumePluginDir: /run/volume-plugins
-clusterDNS: ["${NODE_ADDRESS}"]
+clusterDNS: ["${DNS_ADDRESS}"]
 clusterDomain: cluster.local
 resolvConf: ""
 maxPods: 250

@@ -13,3 +13,9 @@ metadata:
 provisioner: sandyard.dev/local
 volumeBindingMode: WaitForFirstConsumer
 allowVolumeExpansion: true
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: shared}
+provisioner: sandyard.dev/local
+volumeBindingMode: WaitForFirstConsumer

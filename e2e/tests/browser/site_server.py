@@ -7,6 +7,7 @@ import json
 import sys
 import threading
 import time
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
@@ -55,6 +56,11 @@ class Handler(BaseHTTPRequestHandler):
                 self.answer(self.headers["Authorization"])
             case "/private":
                 self.answer("who?", 401, WWW_Authenticate='Basic realm="site"')
+            # In a folder, since a browser sends a password unasked to every page in the same one.
+            case "/guarded/page" if self.headers.get("Authorization") == "Basic " + b64encode(b"ada:secret").decode():
+                self.answer(f"inside {query['realm']}")
+            case "/guarded/page":
+                self.answer("who?", 401, WWW_Authenticate=f'Basic realm="{query["realm"]}"')
             case "/proxied":
                 self.answer(json.dumps(PROXIED))
             case "/never":

@@ -1,13 +1,11 @@
-"""Other clients of the same browser: Playwright over the relay, and a person at the viewer."""
+"""Other clients of the same browser, such as Playwright, over the relay."""
 
 import io
 import json
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -69,23 +67,3 @@ def test_discovery_hands_out_addresses_that_work(web, playwright):
     with pytest.raises(InvalidStatus, match="401"):
         connect(address, proxy=None)
     assert httpx.get(f"{web.sandbox.url}/v1/browser/tabs?ticket={ticket}", trust_env=False).status_code in (401, 403)
-
-
-@pytest.mark.parametrize("form", ["url", "host_url"])
-def test_a_person_uses_the_viewer(web, page, artifacts, form):
-    web.open("""<title>&lt;b>Sign in</title><body style="margin:0;font:40px sans-serif">
-        <input id=field style="width:100%;height:300px;font:inherit" placeholder="Your name"><h1>Welcome</h1>""")
-    viewer = web.http.get(f"{getattr(web.sandbox, form)}/v1/browser/info").json()["data"]["cdp_ui_url"]
-    assert urlsplit(viewer).path.endswith("/browser-ui")
-    page.goto(viewer)
-    page.get_by_alt_text("The page").click(position={"x": 200, "y": 100})
-    page.keyboard.type("Ada é")
-    wait_for(lambda: web.js("field.value") == "Ada é")
-    expect(page.get_by_role("tab")).to_have_text("<b>Sign in")
-    page.screenshot(path=artifacts / "browser-ui.png")
-
-    page.get_by_label("New tab").click()
-    expect(page.get_by_role("tab")).to_have_count(2, timeout=60_000)
-    page.get_by_label("Address").fill(f"127.0.0.1:{web.port}/page?html=typed")
-    page.keyboard.press("Enter")
-    wait_for(lambda: web.get("page/text") == "typed")

@@ -10,7 +10,7 @@ from harness import ROOT
 
 def test_the_examples_work(web, tmp_path):
     def run(language, program):
-        (source,) = re.findall(f"```{language}\n(.*?)```", (ROOT / "docs/browser.md").read_text(), re.DOTALL)
+        (source,) = re.findall(f"```{language}\n(.*?)```", (ROOT / "docs/how-to/browser.md").read_text(), re.DOTALL)
         env = {"PATH": os.environ["PATH"], "URL": web.sandbox.url, "KEY": web.sandbox.key}
         return subprocess.check_output([program, "-c", source], env=env, cwd=tmp_path, text=True)
 

@@ -4,6 +4,8 @@ import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
+import pytest
 from websockets.sync.client import connect
 
 from harness import wait_for
@@ -69,6 +71,28 @@ def test_a_script_that_never_ends_is_stopped(web):
     assert web.js("kept") == 1
     assert "timed out" in web.fail("page/evaluate", expression="new Promise(() => {})", timeout=0.2)
     assert web.js("kept") == 1
+
+
+def test_a_script_is_stopped_while_other_calls_wait_and_when_its_caller_has_gone(web):
+    def has_begun(name):
+        return any(name in request["url"] for request in web.get("network/requests"))
+
+    def endless(name):
+        return f"const call = new XMLHttpRequest(); call.open('GET', '/{name}', false); call.send(); while (true) {{}}"
+
+    web.open("text")
+    with ThreadPoolExecutor(3) as pool:
+        slow = pool.submit(web.fail, "page/evaluate", expression=endless("overlapped"), timeout=3)
+        wait_for(lambda: has_begun("overlapped"))
+        assert list(pool.map(lambda _: web.get("page/text"), range(2))) == ["text", "text"]
+        assert "timed out" in slow.result()
+
+    with pytest.raises(httpx.ReadTimeout):
+        web.http.post("/v1/browser/page/evaluate", json={"expression": endless("left"), "timeout": 600}, timeout=2)
+    (target,) = (target for target in web.http.get("/json/list").json() if target["type"] == "page")
+    with connect(target["webSocketDebuggerUrl"], proxy=None) as client:
+        client.send(json.dumps({"id": 1, "method": "Runtime.evaluate", "params": {"expression": "1 + 1"}}))
+        assert json.loads(client.recv(60))["result"]["result"]["value"] == 2
 
 
 def test_a_page_that_hangs_again_and_again_can_be_left(web):

@@ -45,11 +45,11 @@ def test_scoped_headers_stay_with_their_origin(web):
     ("path", "body", "cause"),
     [
         ("route", {"url_pattern": "**/{a"}, "not closed"),
-        ("route", {"url_pattern": "**", "response": {"status": 42}}, "42 is no status"),
+        ("route", {"url_pattern": "**", "response": {"status": 42}}, "42 is not a status"),
         ("headers", {"headers": {"a b": "c"}}, "not a header name"),
         ("headers", {"headers": {"a": "b\r\nc: d"}}, "control character"),
         ("headers", {"headers": {"Host": "x"}}, "sets the header host itself"),
-        ("scoped_headers", {"origin": "about:blank", "headers": {}}, "is no origin"),
+        ("scoped_headers", {"origin": "about:blank", "headers": {}}, "is not an origin"),
         ("export_har", {"save_path": "/usr/requests.har"}, "Permission denied"),
     ],
 )

@@ -86,8 +86,8 @@ def test_it_starts_once_and_makes_no_calls_of_its_own(make_sandbox, web_of):
     web.do("actions", action_type="HOTKEY", keys=["ctrl", "t"])
     wait_for(lambda: len(web.get("tabs")) == 2)
     web.do("page/navigate", url="http://asked-for.test/", wait_until="networkidle")
-    web.do("actions", action_type="HOTKEY", keys=["ctrl", "shift", "w"])
-    wait_for(lambda: not capability(web)["process"], "the browser to end with its window")
+    web.tool("close")
+    assert not capability(web)["process"]
     asked = json.loads(web.sandbox.run(f"curl -s {web.origin}/proxied").stdout)
     assert "http://asked-for.test/" in asked
     assert [url for url in asked if "asked-for.test" not in url] == []

@@ -58,6 +58,15 @@ def test_flags_become_a_manifest_with_nothing_else_in_it(cli):
         "env": [{"name": "PASSED", "value": "on"}],
         "idleTimeout": "never",
     }
+    flags = "--allow *.example.com --allow 10.0.5.0/24:5432 --allow fd00::1 --metadata a=b=c --no-keep-files"
+    manifest = yaml.safe_load(cli.text("create", "dry", "--dry-run", *flags.split(), "--start-command", "make serve"))
+    rules = [{"host": "*.example.com"}, {"cidr": "10.0.5.0/24", "ports": [5432]}, {"cidr": "fd00::1"}]
+    assert manifest["spec"] == {
+        "network": {"egress": "None", "allow": rules},
+        "startCommand": "make serve",
+        "keepFiles": False,
+    }
+    assert manifest["metadata"]["annotations"] == {"sandyard.dev/metadata": '{"a":"b=c"}'}
     assert cli.error("get", "dry").startswith("there is no sandbox dry")
 
 
@@ -66,6 +75,11 @@ def test_flags_become_a_manifest_with_nothing_else_in_it(cli):
     [
         ("create bad --template nope", "there is no template nope"),
         ("create bad --memory 2GB", "spec.resources.limits.memory"),
+        ("create bad --snapshot nope", "there is no snapshot nope"),
+        ("snapshot bad", "there is no sandbox bad"),
+        ("snapshot delete nope", "there is no snapshot nope"),
+        ("fork bad", "there is no sandbox bad"),
+        ("set bad -e A=b", "there is no sandbox bad"),
         ("exec bad true", "there is no sandbox bad"),
         ("key bad", "there is no sandbox bad"),
         ("shell bad", "not a terminal"),
@@ -139,7 +153,10 @@ def test_mcp_entries_connect(cli, box, cluster):
     fleet = tomllib.loads(cli.text("mcp-config", "--fleet", "--session", 'a "b"', "--client", "codex"))
     entry = fleet["mcp_servers"]["sandyard"]
     assert entry["http_headers"] == {"Authorization": f"Bearer {cluster.fleet_key}", "x-session-id": 'a "b"'}
-    assert "container_list" in tools(entry["url"], entry["http_headers"])
+    assert tools(entry["url"], entry["http_headers"]) & {"run_command", "shell_run"} == {"run_command"}
+    entry = json.loads(cli.text("mcp-config", "--fleet", "--tools", "all"))["mcpServers"]["sandyard"]
+    assert entry["headers"]["x-session-id"] == "default_session"
+    assert {"container_list", "shell_run"} <= tools(entry["url"], entry["headers"])
 
 
 def test_doctor_passes_a_good_install_and_says_how_to_mend_a_missing_one(cli, module_namespace):
@@ -149,6 +166,20 @@ def test_doctor_passes_a_good_install_and_says_how_to_mend_a_missing_one(cli, mo
     done = cli("doctor", "--system-namespace", module_namespace.name, status=1)
     assert "→ install the Helm chart" in done.stdout.decode()
     assert done.stderr == b"error: these checks failed: controller, ingress\n"
+
+
+def test_doctor_checks_what_only_the_clusters_owner_can_fix(cli, box, module_namespace):
+    def findings():
+        return {finding["check"]: finding for finding in json.loads(cli.text("doctor", "-o", "json"))}
+
+    module_namespace.create("ConfigMap", "cilium-config")
+    found = findings()
+    for check in ("isolation", "ranges", "runtime", "nodes", "processes"):
+        assert found[check]["result"] == "ok", found[check]
+    assert "`!sandyard.dev/sandbox !sandyard.dev/pool`" in found["cilium"]["remedy"]
+    module_namespace.patch("ConfigMap", "cilium-config", data={"labels": "!sandyard.dev/sandbox !sandyard.dev/pool"})
+    assert findings()["cilium"]["result"] == "ok"
+    module_namespace.delete("ConfigMap", "cilium-config")
 
 
 def test_it_works_as_a_kubectl_plugin(cli, tmp_path):

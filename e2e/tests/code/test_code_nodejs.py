@@ -30,14 +30,28 @@ console.log(fs.readFileSync('data/in.txt', 'utf8'), require('./lib').n, fs.readF
         ("(async () => { throw new Error('rejected') })(); 1", 1, "Error: rejected"),
         ("let = = 1", 1, "SyntaxError"),
         ("await new Promise(() => {})", 1, "nothing can settle"),
-        ("process.exit(3)", 3, "exited with code 3"),
-        ("console.error('warned'); process.exitCode = 4", 4, "warned"),
+        ("process.kill(process.pid, 'SIGKILL')", 137, "it was killed"),
     ],
 )
 def test_a_script_that_fails_says_why(cells, code, exit_code, stderr):
     result = cells.post("/v1/nodejs/execute", code=code)
     assert (result["status"], result["exit_code"]) == ("error", exit_code)
     assert stderr in result["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "exit_code", "stderr"),
+    [
+        ("javascript", "process.exit(3)", 3, ""),
+        ("javascript", "console.error('warned'); process.exitCode = 4", 4, "warned\n"),
+        ("python", "import sys; sys.exit(5)", 5, ""),
+        ("python", "import sys; sys.exit('why')", 1, "why\n"),
+        ("python", "import os; os.write(2, b'mine'); os._exit(6)", 6, "mine"),
+    ],
+)
+def test_a_program_that_sets_its_exit_code_has_stderr_to_itself(cells, language, code, exit_code, stderr):
+    result = cells.post("/v2/code/execute", language=language, code=code)
+    assert (result["status"], result["exit_code"], result["stderr"]) == ("error", exit_code, stderr)
 
 
 @pytest.mark.parametrize(

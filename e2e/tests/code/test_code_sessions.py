@@ -1,6 +1,8 @@
 """Bad input, limits, kernels started ahead, and images with more or fewer kernels."""
 
 import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -92,8 +94,16 @@ class TestSlimImage:
         assert slim.sandbox.http.delete("/v2/code/sessions").json()["data"] == {"cleaned_sessions": 2}
 
     def test_a_session_expires_when_unused_but_never_during_a_cell(self, slim):
-        result = slim.python("import os, time; time.sleep(1.5); print(os.getpid())", "brief")
-        wait_for(lambda: "brief" not in slim.sessions() and not slim.is_running(result["stdout"]), "it to expire")
+        with ThreadPoolExecutor() as pool:
+            slim.sandbox.run("mkfifo /tmp/held")
+            running = pool.submit(slim.python, "import os; open('/tmp/held').read(); print(os.getpid())", "brief")
+            wait_for(lambda: slim.sessions().get("brief", {}).get("state") == "executing", "the cell to begin")
+            slim.python("1", "younger")
+            wait_for(lambda: "younger" not in slim.sessions(), "a session that was used later to expire")
+            slim.sandbox.write("/tmp/held", "")
+        pid = running.result()["stdout"]
+        wait_for(lambda: "brief" not in slim.sessions() and not slim.is_running(pid), "it to expire")
+        assert "without the earlier variables" in slim.python("1", "brief")["hint"]
 
     def test_a_missing_language_is_named(self, slim):
         for tool, language in [("execute_r", "R"), ("execute_java", "Java")]:
@@ -165,14 +175,22 @@ def test_kernels_started_in_warm_pods_get_their_tenants_variables(namespace, cel
 
 
 def test_a_cell_keeps_the_sandbox_awake_after_its_caller_has_gone(namespace, cells_of):
-    cells = cells_of(namespace.sandbox("drowsy", image=namespace.cluster.image("sandbox-slim")))
+    image = namespace.cluster.image("sandbox-slim")
+    cells, witness = cells_of(namespace.sandbox("drowsy", image=image)), namespace.sandbox("witness", image=image)
     pod = cells.sandbox.pod_name
-    cells.python("import time", "s")
-    with pytest.raises(httpx.ReadTimeout):
-        body = {"code": "time.sleep(6); open('/tmp/outlived', 'w').close(); time.sleep(60)", "session_id": "s"}
-        cells.sandbox.http.post("/v1/jupyter/execute", json={**body, "timeout": 100}, timeout=1)
+    body = json.dumps(
+        {"code": "open('/tmp/begun', 'w'); import signal; signal.pause()", "session_id": "s", "timeout": 200}
+    )
+    url = httpx.URL(f"{cells.sandbox.url}/v1/jupyter/execute")
+    with socket.create_connection((url.host, url.port)) as caller:
+        head = f"POST {url.path} HTTP/1.1\r\nHost: {url.netloc.decode()}\r\nX-API-Key: {cells.sandbox.key}\r\n"
+        caller.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        wait_for(lambda: cells.sandbox.run("test -e /tmp/begun"), "the cell to begin")
     namespace.patch("Sandbox", "drowsy", spec={"deleteAfterIdle": "2s"})
-    wait_for(lambda: cells.sandbox.run("test -e /tmp/outlived"), "the cell to outlive the idle time")
+    # The witness is used later and may idle for longer, so the other would have gone first.
+    witness.bash("true")
+    namespace.patch("Sandbox", "witness", spec={"deleteAfterIdle": "4s"})
+    wait_for(lambda: not namespace.find("Sandbox", "witness"), "the idle witness to be deleted")
     assert cells.sandbox.pod_name == pod
     cells.sandbox.http.post("/v1/jupyter/sessions/s/interrupt")
     wait_for(lambda: not namespace.find("Sandbox", "drowsy"), "the idle sandbox to be deleted")

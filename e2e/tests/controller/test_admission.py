@@ -22,6 +22,11 @@ def secret_variable(name):
     return {"name": "A", "valueFrom": {"secretKeyRef": {"name": name, "key": "a"}}}
 
 
+def header_rule(name, host="api.example.com"):
+    headers = [{"name": "Plain", "value": "a"}, secret_variable(name)]
+    return {"network": {"allow": [{"cidr": "10.0.5.7"}, {"host": host, "headers": headers}]}}
+
+
 @pytest.fixture(scope="module")
 def team(module_namespace):
     kubectl = module_namespace.kubectl
@@ -30,7 +35,16 @@ def team(module_namespace):
     kubectl("create", "rolebinding", "one-secret", "--role=one-secret", "--user=author")
     kubectl("create", "rolebinding", "editor", "--clusterrole=edit", "--user=editor")
     kubectl("create", "rolebinding", "viewer", "--clusterrole=view", "--user=viewer")
-    module_namespace.create("Sandbox", "box", spec={"suspended": True, "env": [secret_variable("admins")]})
+    # This user may make sandboxes and snapshots, and may use only the sandbox `own`.
+    kubectl("create", "role", "maker", "--verb=create,get", "--resource=sandboxes,sandboxsnapshots")
+    kubectl(
+        "create", "role", "own", "--verb=patch,delete", "--resource=sandboxes,sandboxsnapshots", "--resource-name=own"
+    )
+    for role in ("maker", "own"):
+        kubectl("create", "rolebinding", role, f"--role={role}", "--user=maker")
+    spec = {"suspended": True, "env": [secret_variable("admins")], **header_rule("admins")}
+    module_namespace.create("Sandbox", "box", spec=spec)
+    wait_for(lambda: create(module_namespace, "maker", {"sandbox": "own"}, "SandboxSnapshot").is_success)
     wait_for(lambda: create(module_namespace, "editor", {}).is_success)
     return module_namespace
 
@@ -42,6 +56,7 @@ def team(module_namespace):
         ({"env": [secret_variable("theirs")]}, "secrets"),
         ({"env": [secret_variable("allowed"), secret_variable("theirs")]}, "secrets"),
         ({"pod": {"volumes": [{"name": "v", "secret": {"secretName": "theirs"}}]}}, "secrets"),
+        (header_rule("theirs"), "secrets"),
         ({"pod": {"imagePullSecrets": [{"name": "theirs"}]}}, "secrets"),
         ({"pod": {"volumes": [{"name": "v", "configMap": {"name": "theirs"}}]}}, "configmaps"),
         ({"pod": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "x"}}]}}, "persistentvolumeclaims"),
@@ -73,6 +88,21 @@ def test_using_a_name_in_another_way_is_a_new_reference(team):
     assert edit(env=[{**secret_variable("admins"), "name": "RENAMED"}]) == 200
     assert edit(env=[{"name": "A", "valueFrom": {"secretKeyRef": {"name": "admins", "key": "other"}}}]) == 403
     assert edit(pod={"volumes": [{"name": "v", "secret": {"secretName": "admins"}}]}) == 403
+    assert edit(**header_rule("admins", host="elsewhere.example")) == 403
+    assert edit(network={"allow": header_rule("admins")["network"]["allow"][1:]}) == 200
+
+
+def test_the_most_rules_and_headers_stay_within_the_policys_cost(team):
+    rules = [{"host": f"host{number}.example", "headers": [secret_variable("allowed")] * 2} for number in range(128)]
+    assert create(team, "author", {"network": {"allow": rules}}).is_success
+
+
+def test_a_snapshot_is_taken_and_used_only_by_those_who_could_read_its_files(team):
+    assert "patch that Sandbox" in create(team, "maker", {"sandbox": "box"}, "SandboxSnapshot").json()["message"]
+    assert create(team, "maker", {"snapshot": "theirs"}).json()["message"].endswith(" sandboxsnapshots")
+    assert create(team, "maker", {"snapshot": "own"}).is_success
+    assert create(team, "author", {"sandbox": "box"}, "SandboxSnapshot").is_success
+    assert create(team, "author", {"snapshot": "theirs"}).is_success
 
 
 def test_the_standard_roles_cover_sandboxes(team):

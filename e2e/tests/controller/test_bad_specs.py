@@ -27,12 +27,39 @@ def limit(amount):
         ({"env": [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]}, "spec.env[0].valueFrom"),
         ({"apiKeySecretRef": {"name": "../other"}}, "spec.apiKeySecretRef.name"),
         *[({"ttl": length}, "spec.ttl") for length in (15, "15", "soon", "0s", "-1h", "1.5h")],
-        ({"idleTimeout": "15m"}, "spec.idleTimeout"),
+        ({"idleTimeout": "15m", "keepFiles": False}, "spec.idleTimeout"),
         ({"idleTimeout": "4s", "workspace": {}}, "at least 5s"),
         ({"workspace": {"size": "1Gi", "existingClaim": "mine"}}, "existingClaim"),
         ({"workspace": {"size": "1GB"}}, "spec.workspace.size"),
         ({"network": {"allow": [{"cidr": "example.com"}]}}, "spec.network.allow[0].cidr"),
+        *[
+            ({"network": {"allow": [rule]}}, "spec.network.allow[0]")
+            for rule in ({"ports": [80]}, {"podLabels": {}}, {"namespace": ""}, {"cidr": "10.0.5.7", "namespace": "a"})
+        ],
+        *[
+            ({"network": {"allow": [{"host": host}]}}, words)
+            for host, words in {
+                "https://example.com/v1": "no scheme or path",
+                "example.com/v1": "no scheme or path",
+                "10.0.5.7": "{cidr: ",
+                "0x7f000001": "{cidr: ",
+                "[fd00::1]": "{cidr: ",
+                "example.com:8443": "ports: [8443]",
+                "*": "egress: Internet",
+                "api.*.example.com": "*.example.com",
+                "two words": "such as api.example.com",
+            }.items()
+        ],
+        *[
+            ({"network": {"allow": [{"host": "example.com", "headers": [header]}]}}, "spec.network.allow[0].headers[0]")
+            for header in ({"name": "A"}, {"name": "A: B", "value": "c"}, {"name": "Host", "value": "c"})
+        ],
+        ({"network": {"allow": [{"host": "a.example", "headers": [{"name": "A", "value": "b\r\nC: d"}]}]}}, "value"),
+        ({"network": {"allow": [{"cidr": "10.0.5.7", "headers": [{"name": "A", "value": "b"}]}]}}, "need a host"),
+        ({"network": {"allow": [{"host": "example.com", "namespace": "data"}]}}, "spec.network.allow[0]"),
+        ({"network": {"deny": ["example.com"]}}, "spec.network.deny"),
         ({"network": {"egress": "All"}}, "spec.network.egress"),
+        ({"agentPort": 9000}, "8080 or 49983"),
         ({"prestart": ["emacs"]}, "spec.prestart[0]"),
     ],
     ids=str,
@@ -62,6 +89,19 @@ def test_a_bad_template_is_refused_by_name(module_namespace, spec, field):
         {"image": None, "resources": {"limits": {"cpu": 0.5, "memory": 2_000_000_000}}},
         {"workspace": {"size": 1_000_000_000}, "ttl": "7d", "idleTimeout": "90s", "deleteAfterIdle": "1h30m"},
         {"network": {"allow": [{"cidr": "10.0.5.7"}, {"cidr": "fd00::/64", "ports": [1]}]}},
+        {"network": {"allow": [{"namespace": "data"}, {"podLabels": {"app": "db"}, "ports": [5432]}]}},
+        {
+            "network": {
+                "allow": [{"host": host} for host in ("API.Example.COM.", "*.bücher.example", "db", "1.example")]
+            }
+        },
+        {
+            "network": {
+                "allow": [{"host": "git.corp.example", "cidr": "10.0.0.0/8", "ports": [8443]}],
+                "deny": ["8.8.8.8"],
+            }
+        },
+        {"idleTimeout": "15m"},
     ],
     ids=str,
 )

@@ -33,7 +33,7 @@ def test_sandboxes_answer_and_deadlines_hold_while_no_controller_runs(cluster, n
     try:
         wait_for(lambda: not cluster.all("Pod", SYSTEM_NAMESPACE, "app.kubernetes.io/component=controller"))
         namespace.create("Sandbox", "brief", spec={"ttl": "1s"})
-        box.run("kill -9 $(grep -lx sandyard-agent /proc/[0-9]*/comm | cut -d/ -f3)", check=False)
+        box.run("kill 1", check=False)
         wait_for(lambda: box.pod["status"]["containerStatuses"][0]["restartCount"] == 1)
         assert wait_for(lambda: box.bash("cat note")) == "kept"
     finally:

@@ -85,24 +85,25 @@ def test_no_key_can_be_found_inside(mine):
         assert mine.key not in cluster.logs(pod["metadata"]["name"], "sandyard-system")
 
 
-def test_a_neighbour_that_dials_the_pod_gets_nothing(mine, neighbour):
-    address = mine.pod["status"]["podIP"]
-    status = "curl -s -m 5 -o /dev/null -w '%{http_code} ' "
-    calls = [
-        f"{status} -H 'Authorization: Bearer {neighbour.key}' {address}:8080/v1/sandbox",
-        f"{status} -H 'Authorization: Bearer {mine.key}' {address}:8080/v1/sandbox",
-        f"{status} -X PUT --data-binary @$(ls /run/sandyard/binding*) {address}:8079/binding",
-        f"{status} -d '{{}}' {address}:8079/idle",
-    ]
-    statuses = neighbour.bash("; ".join([*calls, "true"])).split()
-    assert statuses
-    # Where NetworkPolicy is enforced, nothing answers at all.
-    assert set(statuses) <= {"401", "403", "000"}
+@pytest.mark.local_cluster
+def test_whoever_gets_past_the_network_policy_gets_nothing(mine, neighbour):
+    cluster, address = mine.namespace.cluster, mine.pod["status"]["podIP"]
+    with cluster.forward(address, 8080) as api, cluster.forward(address, 8079) as control:
+        statuses = [
+            httpx.get(f"{api}/v1/sandbox", headers=neighbour.headers).status_code,
+            httpx.get(f"{api}/v1/sandbox", headers=mine.headers).status_code,
+            httpx.put(f"{control}/binding", content=neighbour.run("cat /run/sandyard/binding").stdout).status_code,
+            httpx.post(f"{control}/idle", json={}).status_code,
+        ]
+    assert statuses == [401, 401, 403, 403]
 
 
 @pytest.mark.local_cluster
-def test_requests_and_unrelated_changes_cost_no_write(mine, neighbour):
-    namespace = mine.namespace
+def test_requests_and_unrelated_changes_cost_no_write(namespace):
+    # A sandbox's first save is recorded at a time of its own.
+    spec = {"image": namespace.cluster.image("sandbox-slim"), "keepFiles": False}
+    namespace.create("Sandbox", "neighbour", spec=spec)
+    mine, neighbour = namespace.sandbox("mine", **spec), namespace.connect("neighbour")
     audit = namespace.cluster.audit()
     for _ in range(20):
         mine.bash("true")
@@ -115,25 +116,27 @@ def test_requests_and_unrelated_changes_cost_no_write(mine, neighbour):
     assert [call.name for call in writes] == [neighbour.name]
 
 
-def test_a_crashed_agent_comes_back_bound_and_status_says_so(neighbour):
-    neighbour.bash("echo kept > ~/note")
-    neighbour.run("kill -9 $(grep -lx sandyard-agent /proc/[0-9]*/comm | cut -d/ -f3)", check=False)
-    wait_for(lambda: "restarted once (Error, exit code 137" in condition(neighbour.resource)["message"])
-    assert neighbour.bash("cat ~/note") == "kept"
+def test_a_restarted_container_comes_back_bound_and_status_says_so(neighbour):
+    neighbour.bash("echo kept > ~/note; echo too > /tmp/note")
+    neighbour.run("kill 1", check=False)
+    wait_for(lambda: "restarted once (Completed, exit code 0)" in condition(neighbour.resource)["message"])
+    assert neighbour.bash("cat ~/note /tmp/note") == "kept\ntoo"
 
 
-@pytest.mark.parametrize("removal", ["delete", "evict"])
-def test_a_lost_pod_is_replaced(mine, removal):
+@pytest.mark.parametrize("reason", ["PodDeleted", "Evicted"])
+def test_a_lost_pod_is_replaced_and_an_event_says_why(mine, reason):
     namespace, old = mine.namespace, mine.pod_name
-    if removal == "delete":
+    mine.bash(f"echo {reason} > /tmp/last")
+    if reason == "PodDeleted":
         namespace.delete("Pod", old)
     else:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": old}}
         path = namespace.cluster.path("Pod", namespace.name, old)
         namespace.cluster.api.post(f"{path}/eviction", json=eviction).raise_for_status()
     wait_for(lambda: mine.resource["status"].get("podName") not in (old, None))
-    assert mine.bash("echo back") == "back"
+    assert mine.bash("cat /tmp/last") == reason
     assert namespace.find("Pod", old) is None
+    wait_for(lambda: [it for it in namespace.events("mine") if it["reason"] == reason and old in it["message"]])
 
 
 def test_deleting_it_removes_what_it_made_and_no_more(namespace):

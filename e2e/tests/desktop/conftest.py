@@ -1,4 +1,4 @@
-"""A desktop to act on, and an application on it that tells what it has received."""
+"""A desktop to act on, an application on it that tells what it has received, and a person who views it."""
 
 import io
 import json
@@ -55,6 +55,9 @@ class Desktop:
         """Waits for the window whose title holds this text."""
         return wait_for(lambda: [w for w in self.get("windows")["windows"] if title in w["title"]], title)[0]
 
+    def ticket(self, scope="desktop"):
+        return self.http.post("/tickets", json={"scope": scope, "expires_in": 300}).json()["ticket"]
+
     def processes(self, name):
         return self.sandbox.run(f"pgrep -x {name}", check=False).stdout.split()
 
@@ -95,6 +98,70 @@ class Witness:
     def close(self):
         self.desktop.sandbox.run(f"kill {self.first['pid']}", check=False)
         wait_for(lambda: all(window["window_id"] != self.id for window in self.desktop.get("windows")["windows"]))
+
+
+class Person:
+    """Uses the VNC page in Chromium, with the events that a keyboard of any layout gives."""
+
+    ALT, CONTROL, META, SHIFT = 1, 2, 4, 8
+
+    def __init__(self, page):
+        self.page = page
+        self.devtools = page.context.new_cdp_session(page)
+        self.errors = []
+        page.on("pageerror", lambda error: self.errors.append(error))
+
+    def open(self, desktop, query=""):
+        self.page.goto(f"{desktop.sandbox.url}/vnc/index.html?ticket={desktop.ticket()}{query}")
+        self.page.wait_for_selector("body[data-state=connected]", state="attached")
+
+    def at(self, x, y):
+        """Where a pixel of the desktop is in the page."""
+        box = self.page.locator("#screen canvas").bounding_box()
+        scale = box["width"] / 1280
+        return box["x"] + (x + 0.5) * scale, box["y"] + (y + 0.5) * scale
+
+    def press(self, key, code="KeyA", **more):
+        self.devtools.send("Input.dispatchKeyEvent", {"type": "keyDown", "key": key, "code": code, **more})
+        self.devtools.send("Input.dispatchKeyEvent", {"type": "keyUp", "key": key, "code": code})
+
+    def type(self, text):
+        for character in text:
+            self.press(character, text=character, modifiers=self.SHIFT if character.isupper() else 0)
+
+    def compose(self, *drafts):
+        """Types with an input method, which commits the last draft."""
+        for draft in drafts:
+            self.press("Process", windowsVirtualKeyCode=229)
+            self.devtools.send("Input.imeSetComposition", {"text": draft, "selectionStart": 0, "selectionEnd": 0})
+        self.devtools.send("Input.insertText", {"text": drafts[-1]})
+
+    def copy_elsewhere(self, text):
+        """Copies in another tab, and comes back."""
+        with self.page.context.new_page() as other:
+            other.set_content("<textarea></textarea>")
+            other.locator("textarea").evaluate("(field, text) => { field.value = text; field.select() }", text)
+            other.keyboard.press("Control+c")
+        # Playwright keeps every page focused.
+        self.page.evaluate("dispatchEvent(new Event('blur'))")
+
+    def paste_elsewhere(self):
+        with self.page.context.new_page() as other:
+            other.set_content("<textarea></textarea>")
+            other.locator("textarea").press("Control+v")
+            return other.locator("textarea").input_value()
+
+
+@pytest.fixture(scope="package")
+def person_at():
+    return Person
+
+
+@pytest.fixture
+def person(page):
+    person = Person(page)
+    yield person
+    assert not person.errors
 
 
 @pytest.fixture(scope="package")

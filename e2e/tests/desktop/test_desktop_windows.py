@@ -58,8 +58,9 @@ def test_a_window_is_minimized_maximized_and_resized(desktop, witness):
 
 @pytest.mark.parametrize("window_id", ["12", "", "-1; id"])
 def test_an_unknown_window_is_no_success(desktop, window_id):
-    assert change(desktop, "switch", window_id) == {"success": False}
-    assert change(desktop, "resize", window_id, width=10, height=10) == {"success": False}
+    for verb, size in [("switch", {}), ("resize", {"width": 10, "height": 10})]:
+        result = desktop.attempt_tool(f"desktop_{verb}_window", windowId=window_id, **size)
+        assert (result["isError"], json.loads(result["content"][0]["text"])["success"]) == (True, False)
 
 
 def test_a_screenshot_has_the_screens_pixels_and_the_pointer(desktop, witness, artifacts):
@@ -107,3 +108,16 @@ def test_a_launch_that_cannot_work_says_why(desktop):
         assert cause in result["content"][0]["text"]
     refused = desktop.sandbox.run("desktop-open entry nothing", check=False)
     assert (refused.exit_code, "no application named" in refused.stderr) == (1, True)
+
+
+def test_libreoffice_opens_from_the_panel_and_takes_typing(make_desktop, artifacts):
+    desktop = make_desktop()
+    desktop.act("CLICK", x=145, y=1004)
+    desktop.window("LibreOffice")
+    desktop.tool("desktop_launch_app", appName="libreoffice-writer")
+    desktop.window("LibreOffice Writer")
+    wait_for(lambda: desktop.get("accessibility/nodes", role="paragraph", states="focused")["nodes"])
+    desktop.act("TYPING", text="Grüße")
+    wait_for(lambda: "Grüße" in str(desktop.get("accessibility/nodes", role="paragraph")["nodes"]))
+    desktop.screenshot().save(artifacts / "desktop-libreoffice.png")
+    assert len(desktop.get("windows")["windows"]) == 1

@@ -5,14 +5,12 @@ import os
 import re
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from PIL import Image
 
 from harness import ROOT, venv_python, wait_for
+from harness.model import calls, last_text, scripted_model
 
 EXAMPLES = ROOT / "examples"
 # These libraries would otherwise call their makers.
@@ -29,48 +27,6 @@ def run(sandbox, tmp_path):
         return done.stdout
 
     return run
-
-
-@contextmanager
-def scripted_model(*turns):
-    """Each turn is given the request, and returns the model's message. Yields the variables that point here."""
-    remaining = list(turns)
-
-    class Completions(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            message = {"role": "assistant", "content": None, **remaining.pop(0)(request)}
-            choice = {"index": 0, "message": message, "finish_reason": "stop"}
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            reply = {"id": "1", "object": "chat.completion", "created": 0, "model": "scripted", "choices": [choice]}
-            self.wfile.write(json.dumps(reply).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Completions) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        try:
-            url = f"http://127.0.0.1:{server.server_port}/v1"
-            yield {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused", "MODEL": "scripted"}
-        finally:
-            server.shutdown()
-    assert remaining == []
-
-
-def calls(name, **arguments):
-    def turn(request):
-        offered = [tool["function"]["name"] for tool in request["tools"]]
-        assert name in offered
-        assert "browser_navigate" not in offered
-        function = {"name": name, "arguments": json.dumps(arguments)}
-        return {"tool_calls": [{"id": f"call-{len(request['messages'])}", "type": "function", "function": function}]}
-
-    return turn
-
-
-def last_text(request):
-    content = request["messages"][-1]["content"]
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
 def test_aio_sdk(run, tmp_path):
@@ -100,10 +56,10 @@ def test_playwright(run, tmp_path):
 def test_agent_loop(run, venv, script):
     path = f"/tmp/{venv}-numbers.txt"
     with scripted_model(
-        calls("fs_read", path=path),  # It fails, and the loop goes on.
-        calls("fs_write", path=path, content="3\n7\n12\n5\n"),
-        calls("sandbox_execute_code", code=f"print(sum(map(int, open('{path}'))))"),
-        lambda request: {"content": f"The sum is {json.loads(last_text(request))['stdout'].strip()}."},
+        calls("read_file", path=path),  # It fails, and the loop goes on.
+        calls("write_file", path=path, text="3\n7\n12\n5\n"),
+        calls("run_code", code=f"print(sum(map(int, open('{path}'))))"),
+        lambda request: {"content": f"The sum is {last_text(request).strip()}."},
     ) as model:
         assert run(venv_python(venv), script, "Add up 3, 7, 12 and 5.", **model) == "The sum is 27.\n"
 
@@ -132,6 +88,7 @@ def test_browser_use(run, sandbox):
 
 
 def test_every_script_is_run_here_and_listed():
-    tests, readme = (path.read_text() for path in (ROOT / __file__, EXAMPLES / "README.md"))
+    tests = "".join(path.read_text() for path in (ROOT / __file__).parent.glob("test_*.py"))
+    readme = (EXAMPLES / "README.md").read_text()
     scripts = [path.name for path in EXAMPLES.iterdir() if path.suffix in {".py", ".mts"}]
     assert [name for name in scripts if f'"{name}"' not in tests or name not in readme] == []

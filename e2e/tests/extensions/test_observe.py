@@ -94,3 +94,6 @@ def test_a_guardrail_reports_the_pod_s_own_limit_and_a_kill(namespace):
     sandbox.http.post("/v2/commands", json={"command": "python3 -c 'b\"1\" * (300 << 20)'"})
     wait_for(lambda: "oom_kill" in [report["reason"] for report in observe("reports", method="GET")], "a report")
     assert "oom_kill" in [event["type"] for event in observe("live", method="GET")["recent_events"]]
+    holder = "python3 -c 'import time; held = b\"1\" * (103 << 20); time.sleep(600)' &"
+    sandbox.bash(holder)
+    wait_for(lambda: "memory_pressure" in [event["type"] for event in observe("live", method="GET")["recent_events"]])

@@ -87,10 +87,29 @@ def test_bad_skills_say_why_and_leave_nothing(sandbox, root):
     for reason, archive in archives.items():
         reply = sandbox.http.post("/v1/skills/register", data={"path": f"{root}/in"}, files={"file": archive})
         assert (reply.status_code, reason in reply.json()["message"]) == (400, True), reply.text
-    assert sandbox.run(f"find {root} -mindepth 1").stdout == f"{root}/in\n"
+    assert sandbox.run(f"test -e {root}", check=False).exit_code == 1
     assert sandbox.http.post("/v1/skills/register").status_code == 400
     assert sandbox.http.post("/v1/skills/register", json={"path": f"{root}/missing"}).status_code == 404
     assert sandbox.sdk.skills.list_metadata().data.skills == []
+
+
+def test_an_archive_that_cannot_be_placed_whole_places_nothing(sandbox, root):
+    sandbox.write(f"{root}/b", "a file")
+    archive = zipped({f"{name}/SKILL.md": manifest(name) for name in "abc"})
+    assert sandbox.http.post("/v1/skills/register", data={"path": root}, files={"file": archive}).status_code == 400
+    assert sandbox.run(f"ls -A {root}").stdout == "b\n"
+
+
+def test_the_limit_is_checked_before_anything_is_unpacked(sandbox, root):
+    def register(folder, numbers):
+        archive = zipped({f"{number}/SKILL.md": "" for number in numbers})
+        return sandbox.http.post("/v1/skills/register", data={"path": f"{root}/{folder}"}, files={"file": archive})
+
+    assert register("full", range(1000)).json()["data"]["count"] == 1000
+    refusal = register("more", [999, 1000])
+    assert (refusal.status_code, "1000 skills" in refusal.json()["message"]) == (429, True)
+    assert sandbox.run(f"ls -A {root}").stdout == "full\n"
+    assert register("again", [999]).is_success
 
 
 def test_a_model_loads_the_skills_of_the_setting(make_sandbox):

@@ -37,3 +37,15 @@ def v2(sandbox):
         return response.json()["data"]
 
     return call
+
+
+@pytest.fixture(scope="session")
+def convert(sandbox):
+    """Converts to Markdown, checks the status, and returns one field: by default the Markdown, or the refusal."""
+
+    def call(uri, status=200, field=None, **options):
+        reply = sandbox.http.post("/v1/util/convert_to_markdown", json={"uri": uri} | options)
+        assert reply.status_code == status, reply.text
+        return reply.json().get(field or ("data" if status == 200 else "message"))
+
+    return call

@@ -121,6 +121,7 @@ def test_sudo_says_what_it_needs(v1):
     assert "allowRoot" in reply["hint"]
 
 
+@pytest.mark.native_kernel
 def test_sudo_reaches_root_s_files_where_root_is_allowed(make_sandbox):
     sandbox = make_sandbox(image="sandbox-slim", allow_root=True)
     file, path = sandbox.sdk.file, "/root/new dir/$(f)"
@@ -130,9 +131,37 @@ def test_sudo_reaches_root_s_files_where_root_is_allowed(make_sandbox):
     assert file.read_file(file=path, start_line=1, sudo=True).data.content == "b=2"
     assert sandbox.run(f"sudo cat '{path}'").stdout == "a=2\nb=2\n"
     assert not sandbox.http.post("/v1/file/read", json={"file": path}).json()["success"]
+    for other, kind in {"/root/missing": "not_found", "/root/new dir": "invalid_target"}.items():
+        reply = sandbox.http.post("/v1/file/read", json={"file": other, "sudo": True}).json()
+        assert reply["data"]["error_type"] == kind
+    too_long = {"file": f"/root/a/b/{'x' * 300}", "content": "", "sudo": True}
+    assert not sandbox.http.post("/v1/file/write", json=too_long).json()["success"]
+    assert sandbox.run("sudo ls /root").stdout == "new dir\n"
     for content in ("longer than before", "short", "", "again"):
         file.write_file(file=path, content=content, sudo=True)
         assert sandbox.run(f"sudo cat '{path}'").stdout == content
+
+
+def test_a_denied_call_names_the_remedy(cluster, sandbox):
+    denied = sandbox.http.post("/v2/fs/write", json={"path": "/etc/from-test", "content": "x"})
+    assert (denied.status_code, "allowRoot" in denied.json()["hint"]) == (403, True)
+    cell = {"language": "js", "code": "require('fs').writeFileSync('/etc/from-test', '')"}
+    assert "allowRoot" in sandbox.http.post("/v2/code/execute", json=cell).json()["hint"]
+
+
+def test_any_account_can_be_named_in_an_image_with_no_sudo(namespace):
+    sandbox = namespace.sandbox("accounts", image=namespace.cluster.image("python"), allowRoot=True)
+    http, nobody = sandbox.http, {"user": "nobody"}
+    replies = [
+        http.post("/v2/fs/write", params=nobody, json={"path": "/root/a/written", "content": "x"}),
+        http.post("/v2/fs/upload", params=nobody, data={"path": "/root/a/uploaded"}, files={"file": b"x"}),
+        http.post("/v2/fs/copy", params=nobody, json={"source": "/etc/shadow", "destination": "/root/a/copied"}),
+    ]
+    assert [reply.status_code for reply in replies] == [200] * 3
+    assert sandbox.bash("stat -c %U /root/a /root/a/*").split() == ["nobody"] * 4
+    cell = {"language": "python", "code": "import os; print(os.getuid(), file=open('/dev/stdout', 'w'))", "cwd": "/tmp"}
+    assert http.post("/v2/code/execute", json=cell | nobody).json()["data"]["stdout"] == "65534\n"
+    assert sandbox.bash("find /tmp -user nobody") == ""
 
 
 SMALL_DISK = {
@@ -141,6 +170,7 @@ SMALL_DISK = {
 }
 
 
+@pytest.mark.native_kernel
 def test_a_sudo_write_to_a_full_disk_leaves_the_old_content(namespace):
     sandbox = namespace.sandbox("full-root", allowRoot=True, pod=SMALL_DISK)
     sandbox.bash("sudo sh -c 'mkdir -m 755 /s/root; cd /s/root; printf old >kept; truncate -s 2M sparse; chmod 644 *'")

@@ -66,12 +66,36 @@ def test_what_an_old_encoding_cannot_safely_take_is_refused(sandbox, v2, root):
         "latin": (b"caf\xe9 0", "0", "語"),
         "sjis": ("表".encode("shift-jis"), "\\", "/"),
         "stray": ("café".encode() + b"\xff", "café", "tea"),
+        "stray, as shown": ("café ".encode() + b"\xe9", "cafÃ©", "thè"),
         "bin": (b"\xff\0a", "a", ""),
     }
     for name, (saved, old, new) in files.items():
         sandbox.write(f"{root}/{name}", saved)
         refusal = v2("edit", 422, command="str_replace", path=f"{root}/{name}", old_str=old, new_str=new)
         assert (refusal["error_type"], sandbox.read(f"{root}/{name}")) == ("decode_error", saved)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text", "old", "new"),
+    [("cp1251", "город Москва", "Москва", "Тверь"), ("shift_jis", "これは東京の表です", "東京", "大阪")],
+)
+def test_an_old_encoding_is_found_and_kept(sandbox, v1, edit, root, encoding, text, old, new):
+    path = f"{root}/f"
+    sandbox.write(path, text.encode(encoding))
+    assert text in edit("view", path).output
+    assert v1("search", file=path, regex=old)["data"]["matches"] == [text]
+    edit("str_replace", path, old_str=old, new_str=new)
+    assert sandbox.read(path) == text.replace(old, new).encode(encoding)
+
+
+def test_a_named_encoding_lets_an_edit_write_any_of_its_characters(sandbox, v1, v2, root):
+    insertion = {"command": "insert", "path": f"{root}/f", "insert_line": 1, "new_str": "Ёж"}
+    sandbox.write(f"{root}/f", "город Москва\n".encode("cp1251"))
+    assert "perhaps windows-1251" in v2("edit", 422, **insertion)["message"]
+    assert "not UTF-8" in v2("edit", 422, encoding="utf-8", **insertion)["message"]
+    assert "has no '語'" in v2("edit", 422, encoding="cp1251", **insertion | {"new_str": "語"})["message"]
+    assert v1("str_replace_editor", encoding="cp1251", **insertion)["success"]
+    assert sandbox.read(f"{root}/f") == "город Москва\nЁж\n".encode("cp1251")
 
 
 def test_lines_copied_from_a_crlf_file_match_and_it_keeps_its_line_ends(sandbox, v2, edit, root):

@@ -5,6 +5,8 @@ import shlex
 
 import pytest
 
+from tests.mcp_calls import rpc
+
 PROJECT = r"""
 mkdir -p src/deep node_modules/x .hidden build 'app/[id]' && git init -q . && echo build >.gitignore
 printf 'import os\n# TODO one\n# todo two\nx = 1\n# TODO three\n' >src/a.py
@@ -103,6 +105,25 @@ def test_each_match_has_its_own_context(v2, project):
     assert found["truncated"]
     lines = [match["line_content"] for match in v2("grep", path=project, pattern="crlf|caf")["matches"]]
     assert lines == ["TODO crlf", "caf\ufffd TODO"]
+
+
+def test_grep_names_the_text_files_that_it_did_not_search(sandbox, v2, project, root):
+    found = v2("grep", path=project, pattern="nowhere")
+    (skipped,) = found["skipped_files"]
+    assert (found["skipped_count"], skipped["file"]) == (1, f"{project}/Big.log")
+    assert "max_file_size" in skipped["reason"]
+    call = {"name": "search_files", "arguments": {"path": project, "pattern": "nowhere"}}
+    assert "Big.log" in rpc(sandbox.http, "tools/call", "/mcp?tools=core", **call)["result"]["content"][0]["text"]
+    assert v2("grep", path=skipped["file"], pattern="TODO")["match_count"] == 1
+
+    sandbox.run(f"cd {root}; truncate -s 2M binary; head -c 65M /dev/zero | tr '\\0' a >line")
+    assert names([file["file"] for file in v2("grep", path=root, pattern="b")["skipped_files"]], root) == ["line"]
+    (skipped,) = v2("grep", path=root, pattern="b", max_file_size="1G")["skipped_files"]
+    assert "limit of 64 MiB" in skipped["reason"]
+    for multiline in (False, True):
+        refusal = v2("grep", 413, path=f"{root}/line", pattern="b.", multiline=multiline)
+        assert "limit of 64 MiB" in refusal["message"]
+    sandbox.run(f"rm {root}/line")
 
 
 def test_pages_of_grep_fit_together(sandbox, v2, root):

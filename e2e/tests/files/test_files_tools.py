@@ -23,6 +23,12 @@ def with_tools(sandbox):
     return lambda scenario: asyncio.run(session(scenario))
 
 
+async def refusal(calling):
+    with pytest.raises(ToolError) as raised:
+        await calling
+    return json.loads(str(raised.value))
+
+
 def test_file_operations(with_tools, root):
     async def scenario(call):
         async def do(action, path=f"{root}/src/a.py", **arguments):
@@ -40,9 +46,9 @@ def test_file_operations(with_tools, root):
         assert [entry["name"] for entry in (await do("list", root))["files"]] == ["src"]
         assert (await do("grep", root, pattern="2"))["match_count"] == 0
         assert (await do("grep", root, pattern="2", recursive=True, include="*.py"))["match_count"] == 2
-        missing = await do("read", f"{root}/missing")
+        missing = await refusal(do("read", f"{root}/missing"))
         assert (missing["success"], missing["error"]["error_type"]) == (False, "not_found")
-        assert (await do("write"))["error"] == "content is required for this action"
+        assert (await refusal(do("write")))["error"] == "content is required for this action"
 
     with_tools(scenario)
 
@@ -53,7 +59,7 @@ def test_the_editor(with_tools, root):
             return json.loads(await call("sandbox_str_replace_editor", command=command, path=f"{root}/f", **arguments))
 
         assert (await do("create", file_text="a a\n"))["success"]
-        refused = await do("str_replace", old_str="a", new_str="b")
+        refused = await refusal(do("str_replace", old_str="a", new_str="b"))
         assert (refused["success"], "Multiple occurrences" in refused["error"]) == (False, True)
         edited = await do("str_replace", old_str="a", new_str="b", replace_mode="LAST")
         assert (edited["command"], edited["new_content"], edited["error"]) == ("str_replace", "a b\n", None)

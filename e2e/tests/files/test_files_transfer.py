@@ -167,3 +167,18 @@ def test_a_tree_that_cannot_be_read_whole_is_refused(sandbox, root):
     sandbox.run(f"touch {root}/closed; chmod 0 {root}/closed")
     assert f"{root}/closed" in sandbox.http.get("/v2/fs/tree", params={"path": root}).json()["message"]
     assert sandbox.http.get("/v2/fs/tree", params={"path": f"{root}/missing"}).status_code == 404
+
+
+def test_what_fails_leaves_no_new_directories(sandbox, v2, root):
+    sandbox.run(f"cd {root}; mkdir source empty; touch file source/closed; chmod 0 source/closed")
+    before, new = sandbox.run(f"find {root} | sort").stdout, f"{root}/empty/a/b"
+    cut = field("path") + f"{new}/f".encode() + field("file", "f") + bytes(100_000)
+    assert "cut off" in sandbox.http.post("/v1/file/upload", content=cut, headers=FORM).json()["message"]
+    assert sandbox.http.put("/v2/fs/tree", params={"path": new}, content=b"hello" * 300).status_code == 400
+    v2("copy", 403, source=f"{root}/source", destination=new)
+    too_long = f"{new}/{'x' * 300}"
+    assert not sandbox.http.post("/v1/file/upload", data={"path": too_long}, files={"file": b""}).json()["success"]
+    v2("write", 400, path=too_long, content="")
+    v2("mkdir", 400, path=f"{too_long}/c", parents=True)
+    v2("move", 400, source=f"{root}/file", destination=too_long)
+    assert sandbox.run(f"find {root} | sort").stdout == before

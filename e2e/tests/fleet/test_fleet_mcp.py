@@ -1,19 +1,24 @@
 """One MCP address for all sessions."""
 
 import asyncio
+import copy
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import anthropic
 import pytest
 from fastmcp import Client
 from fastmcp.client.transports import StreamableHttpTransport
+from google.genai.types import FunctionDeclaration
+from openai.lib._pydantic import _ensure_strict_json_schema
 
 from harness import ROOT, wait_for
 from harness.own_ingress import FLEET_NAMESPACE, own_ingress
 
-LIFECYCLE = {f"container_{action}" for action in ("list", "create", "stop", "restart", "delete")}
+ACTIONS = ("list", "create", "stop", "restart", "delete", "snapshot", "restore", "fork")
+LIFECYCLE = {f"container_{action}" for action in ACTIONS}
 
 
 def connect(team, session, query=""):
@@ -33,7 +38,10 @@ def test_listing_tools_makes_no_sandbox(team):
     agents = {
         entry["tool"]["name"]: entry["group"] for entry in json.loads((ROOT / "agent/tools.json").read_text())["tools"]
     }
-    assert asyncio.run(names("")) == agents.keys() | LIFECYCLE | {"shell_run", "execute_python", "desktop_screenshot"}
+    core = {name for name, group in agents.items() if group == "core"}
+    assert asyncio.run(names("")) == (agents.keys() - core) | LIFECYCLE | {"shell_run", "execute_python"}
+    assert asyncio.run(names("?tools=core")) == core
+    assert 0 < len(core) <= 16
     assert asyncio.run(names("?tools=files")) == {name for name, group in agents.items() if group == "files"}
     for tool in ("shell_run", "container_create"):
         assert (
@@ -42,12 +50,28 @@ def test_listing_tools_makes_no_sandbox(team):
     assert team.resources() == []
 
 
+def test_each_model_provider_takes_the_container_tools(team):
+    tools = team.rpc("tools/list", {}, url="/mcp?tools=container").json()["result"]["tools"]
+    assert {tool["name"] for tool in tools} == LIFECYCLE
+    for tool in tools:
+        schema, strict = tool["inputSchema"], copy.deepcopy(tool["inputSchema"])
+        for arguments in (
+            FunctionDeclaration(name=tool["name"], parameters=copy.deepcopy(schema)).parameters.properties,
+            _ensure_strict_json_schema(strict, path=(), root=strict)["properties"],
+            anthropic.transform_schema(copy.deepcopy(schema))["properties"],
+        ):
+            assert arguments.keys() == schema["properties"].keys() != set()
+
+
 def test_a_container_is_created_listed_restarted_stopped_and_deleted(team):
     async def scenario():
         async with connect(team, "life") as client:
 
             async def call(action, **arguments):
-                return json.loads(await text(client, f"container_{action}", **arguments))
+                result = await client.call_tool(f"container_{action}", arguments, raise_on_error=False)
+                outcome = json.loads(result.content[0].text)
+                assert result.is_error == (outcome.get("success") is False)
+                return outcome
 
             async def is_empty():
                 return (
@@ -71,10 +95,11 @@ def test_a_container_is_created_listed_restarted_stopped_and_deleted(team):
             assert (await call("stop", session_id="life"))["status"] == "stopped"
             assert (await call("stop", session_id="life"))["error"] == "Sandbox 'life' is already stopped"
             assert [entry["status"] for entry in (await call("list"))["sandboxes"]] == ["stopped"]
-            assert await is_empty()
+            assert not await is_empty()
 
             assert (await call("delete", session_id="life"))["success"]
-            assert await call("delete", sandbox_id="life") == {"success": False, "error": "Sandbox 'life' not found"}
+            gone = {"success": False, "error": "Sandbox 'life' not found", "code": "sandbox_not_found"}
+            assert await call("delete", sandbox_id="life") == gone
 
     asyncio.run(scenario())
     assert team.resources() == []
@@ -82,10 +107,31 @@ def test_a_container_is_created_listed_restarted_stopped_and_deleted(team):
 
 def test_a_restart_keeps_the_settings_and_a_session_cannot_pose_as_its_id(team):
     name = team.create(sandbox_id="kept", env={"WHO": "me"}, ttl="1h")["name"]
-    assert "not found" in team.tool("s", "container_delete", session_id=name)[1]
-    assert json.loads(team.tool("s", "container_restart", sandbox_id=name)[1])["success"]
+    assert "not found" in team.tool("kept", "container_delete", session_id=name)[1]
+    assert json.loads(team.tool("kept", "container_restart", sandbox_id=name)[1])["success"]
     (spec,) = (resource["spec"] for resource in team.resources())
     assert (spec["env"], spec["ttl"]) == ([{"name": "WHO", "value": "me"}], "1h")
+
+
+def test_progress_is_streamed_and_a_cancellation_reaches_the_command(team):
+    headers, cancel = {"x-session-id": "slow"}, {"jsonrpc": "2.0", "method": "notifications/cancelled"}
+    cancel["params"] = {"requestId": 7}
+    assert team.http.post("/mcp", json=cancel, headers=headers).status_code == 202
+    assert team.resources() == []
+
+    def is_running():
+        return "sleep 987" in team.tool("slow", "run_command", "/mcp?tools=core", command="ps -eo args")[1]
+
+    wait_for(lambda: not team.tool("slow", "shell_run", command="true")[0], "the sandbox")
+    call = {"name": "run_command", "arguments": {"command": "sleep 987"}, "_meta": {"progressToken": "mine"}}
+    message = {"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": call}
+    with team.http.stream("POST", "/mcp?tools=core&max_wait=0", json=message, headers=headers) as stream:
+        lines = stream.iter_lines()
+        assert any("notifications/progress" in line for line in lines)
+        assert is_running()
+        assert team.http.post("/mcp", json=cancel, headers=headers).status_code == 202
+        wait_for(lambda: not is_running(), "the command to end", 30)
+    assert len(team.tool("slow", "run_command", "/mcp?tools=core&max_chars=2000", command="seq 100000")[1]) < 2500
 
 
 def test_sessions_never_read_each_others_files(team):
@@ -180,7 +226,14 @@ def test_bad_input_is_named_and_makes_nothing(team):
         assert team.rpc("tools/call", {"name": "shell_run"}, session).json()["error"]["message"] == cause
     assert team.http.post("/mcp", content="{").json()["error"]["code"] == -32700
     assert team.http.post("/mcp", content=b" " * (17 << 20)).status_code == 413
-    assert "timeout" in team.rpc("tools/call", {"name": "container_create", "arguments": {"timeout": "soon"}}).text
+    for arguments, cause in (
+        ({"timeout": "soon" * 200}, "timeout"),
+        ({"name": "x" * 50_000}, "name is over the limit"),
+    ):
+        failed, problem = team.tool("s", "container_create", **arguments)
+        assert (failed, cause in problem, len(problem) < 3000) == (True, True, True)
+    listed = team.rpc("tools/call", {"name": "container_list", "arguments": {"all": True}}).json()["result"]
+    assert listed["content"][1]["text"] == "container_list takes offset. It ignored: all"
     assert team.tool("s", "container_delete") == (
         True,
         "Tool 'container_delete' execution failed: give sandbox_id or session_id",

@@ -68,7 +68,7 @@ def test_a_key_reaches_only_its_own_teams_sandboxes_until_it_is_changed(team, ri
     assert "not found" in rival.tool("s", "container_stop", sandbox_id=made["name"])[1]
     assert rival.create(sandbox_id="shared-name")["name"] != made["name"]
 
-    own_key = cluster.secret(f"{made['name']}-api-key", FLEET_NAMESPACE)
+    own_key = wait_for(lambda: cluster.secret(f"{made['name']}-api-key", FLEET_NAMESPACE), "its key")
     old_key = team.key
     shell = f"ws{cluster.url.removeprefix('http')}/s/{FLEET_NAMESPACE}/{made['name']}/v1/shell/ws?api_key={old_key}"
     with connect(shell, proxy=None) as socket:
@@ -100,14 +100,23 @@ def test_bad_input_is_named_and_makes_nothing(team):
     assert team.resources() == []
 
 
-def test_a_sandbox_with_no_room_is_reported_and_removed(team, make_template):
-    huge = {"cpu": 4000}
-    reply = team.http.post(
-        "/api/sandboxes", json={"template": make_template(resources={"requests": huge, "limits": huge})}
-    )
-    assert reply.status_code == 503
+def test_a_sandbox_with_no_room_waits_for_a_node_and_its_caller_is_told_to_retry(team, cluster, make_template):
+    pool = {f"sandyard.test/{team.name}": "new"}
+    wanted = {"sandbox_id": "early", "template": make_template(pod={"nodeSelector": pool})}
+    reply = team.http.post("/api/sandboxes", json=wanted)
+    assert (reply.status_code, reply.headers["retry-after"]) == (503, "2")
     assert "Unschedulable" in reply.json()["message"]
-    assert team.resources() == []
+    assert 'try "early" again' in reply.json()["hint"]
+    (waiting,) = team.resources()
+
+    # To the scheduler, a node that gains the label is a node that an autoscaler has added.
+    node = cluster.all("Node")[0]["metadata"]["name"]
+    cluster.patch("Node", node, metadata={"labels": pool})
+    try:
+        wait_for(lambda: not team.tool("early", "shell_run", command="true")[0], "the sandbox to start")
+    finally:
+        cluster.patch("Node", node, metadata={"labels": dict.fromkeys(pool)})
+    assert team.resources()[0]["metadata"]["uid"] == waiting["metadata"]["uid"]
 
 
 @pytest.mark.local_cluster

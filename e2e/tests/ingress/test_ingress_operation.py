@@ -1,7 +1,10 @@
 """Limits, TLS, logs and faults, each on an ingress of its own under a memory cap."""
 
 import contextlib
+import json
+import os
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -12,6 +15,7 @@ from websockets.sync.client import connect
 
 from harness import wait_for
 from harness.own_ingress import free_port, issue_certificate, own_ingress
+from harness.paths import BINARIES
 from tests.mcp_calls import tool_message
 
 pytestmark = pytest.mark.local_cluster
@@ -57,6 +61,39 @@ def test_large_slow_and_surplus_clients_are_turned_away(web, cluster):
         assert "limit of 500 connections" in web.get(f"{ingress.url}/health").json()["message"]
         assert {client.recv(12) for client in slow} == {b"HTTP/1.1 408"}
         wait_for(lambda: web.get(f"{ingress.url}/health").is_success, "the places to be given back")
+
+
+def test_a_low_limit_on_open_files_is_raised_and_then_refused_by_name(web, cluster):
+    with own_ingress(cluster, wrapper=["prlimit", "--nofile=100:664"]) as ingress, ExitStack() as sockets:
+        for _ in range(200):
+            client = sockets.enter_context(socket.create_connection(("127.0.0.1", ingress.port), 60))
+            client.sendall(b"GET /health HTTP/1.1\r\nHost: yard\r\nx-slow: ")
+        assert "limit of 200 connections" in web.get(f"{ingress.url}/health").json()["message"]
+        assert "<h1>Sandyard cannot answer" in web.get(f"{ingress.url}/health", headers={"Accept": "text/html"}).text
+
+
+def test_it_listens_on_both_address_families_by_default(cluster, tmp_path):
+    """In a network of its own, where the default ports are free and no API server answers."""
+    script = """
+        ip link set lo up
+        "$0" ingress --root-secret=none &
+        for host in 127.0.0.1 ::1; do
+            for port in 8080 9090; do
+                until (: <"/dev/tcp/$host/$port") 2>/dev/null; do sleep 0.1; done
+                echo "$host $port"
+            done
+        done
+    """
+    config = {
+        "clusters": [{"name": "none", "cluster": {"server": "http://127.0.0.1:1"}}],
+        "contexts": [{"name": "none", "context": {"cluster": "none"}}],
+        "current-context": "none",
+    }
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    command = ["unshare", "--net", "--pid", "--kill-child", "bash", "-c", script, BINARIES / "sandyard-operator"]
+    environment = {**os.environ, "KUBECONFIG": str(tmp_path / "kubeconfig"), "RUST_LOG": "off"}
+    reached = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, timeout=60).stdout
+    assert reached.splitlines() == ["127.0.0.1 8080", "127.0.0.1 9090", "::1 8080", "::1 9090"]
 
 
 def test_strangers_keep_no_idle_connection_on_a_crowded_ingress(web, cluster, box):
@@ -142,7 +179,7 @@ def test_a_stopping_ingress_finishes_the_call_under_way(web, cluster, box):
             return False
         return True
 
-    with own_ingress(cluster) as ingress:
+    with own_ingress(cluster, "--handover-delay=6") as ingress:
         with web.stream("GET", f"{ingress.base(box.url)}/proxy/3000/events?gate=drain", headers=box.headers) as stream:
             ingress.process.terminate()
             wait_for(lambda: not ingress.operations("/readyz").is_success, "it to stop being ready")

@@ -20,6 +20,7 @@ def test_only_a_real_call_wakes_a_sandbox_and_each_runs_once(web, cluster, names
     probe = sleeper.http.get("/health")
     assert (probe.status_code, probe.headers["retry-after"]) == (503, "2")
     assert "Idle" in probe.json()["message"]
+    assert probe.json()["code"] == "sandbox_asleep"
     assert sleeper.resource["status"]["starts"] == 1
 
     def run(command):

@@ -13,58 +13,22 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
+import yaml
 from websockets.sync.client import connect
 
 from harness import ROOT, Namespace, wait_for
 from harness.cluster import SYSTEM_NAMESPACE
 from harness.namespace import condition
 from harness.own_ingress import FLEET_NAMESPACE, issue_certificate
+from tests.install.pods import DEPLOYMENTS, current_pods, operator_pods, uid
 from tests.mcp_calls import tool_message
 
 pytestmark = pytest.mark.reinstalls
 
-DEPLOYMENTS = ("sandyard-controller", "sandyard-ingress")
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 NO_STORAGE = "has no default StorageClass"
+NOT_KEPT = "their files are not kept"
 TLS_SECRET = "test-tls"
-
-
-@pytest.fixture(scope="module")
-def install(cluster, tmp_path_factory):
-    """Installs or upgrades the release, with the values that it had and some more. Returns what Helm printed."""
-    release = f"--namespace={SYSTEM_NAMESPACE}"
-    values = tmp_path_factory.mktemp("chart") / "values.yaml"
-
-    def installed(check=True):
-        return cluster.helm("get", "values", "sandyard", release, "--output=yaml", check=check).stdout
-
-    values.write_text(installed())
-    is_settled = True
-
-    def run(*settings):
-        nonlocal is_settled
-        is_settled = False
-        options = [release, f"--values={values}", "--wait", "--force-conflicts", *(f"--set={it}" for it in settings)]
-        printed = cluster.helm("upgrade", "--install", "sandyard", str(ROOT / "charts" / "sandyard"), *options).stdout
-        wait_for(lambda: operator_pods(cluster) == {uid(pod) for pod in current_pods(cluster)}, "old pods to go", 120)
-        is_settled = True
-        return printed
-
-    yield run
-    if not is_settled or installed(check=False) != values.read_text():
-        run()
-
-
-def uid(resource):
-    return resource["metadata"]["uid"]
-
-
-def current_pods(cluster):
-    return [pod for name in DEPLOYMENTS for pod in cluster.pods_of(name)]
-
-
-def operator_pods(cluster):
-    return {uid(pod) for pod in cluster.all("Pod", SYSTEM_NAMESPACE, "app.kubernetes.io/name=sandyard")}
 
 
 def run(sandbox, command):
@@ -114,7 +78,8 @@ def settings(cluster, module_namespace, install, tmp_path_factory):
         storage = cleanup.enter_context(ExitStack())
         storage.enter_context(no_default_storage_class(cluster))
         watched = f"watchNamespaces={{{doomed.name},{module_namespace.name}}}"
-        notes = install(watched, f"ingress.tls.secretName={TLS_SECRET}")
+        with_workspace = "fleet.template.workspace.size=1Gi"
+        notes = install(watched, f"ingress.tls.secretName={TLS_SECRET}", with_workspace, "store.enabled=false")
         yield SimpleNamespace(notes=notes, trust=trust, doomed=doomed, restore_storage=storage.close)
 
 
@@ -145,35 +110,45 @@ def fleet(cluster):
 
 
 class TestOtherSettings:
-    """A list of namespaces, TLS, and a cluster with no default StorageClass."""
+    """A list of namespaces, TLS, no store, and a cluster with no default StorageClass."""
 
-    def test_fleet_sessions_work_without_sleeping_until_there_is_a_default_storage_class(
+    def test_a_first_install_there_leaves_the_store_out_and_an_upgrade_keeps_it(self, cluster, settings):
+        def kinds_of_store(namespace):
+            options = [f"--namespace={namespace}", "--dry-run=server", "--take-ownership"]
+            rendered = cluster.helm("template", "sandyard", str(ROOT / "charts" / "sandyard"), *options).stdout
+            objects = filter(None, yaml.load_all(rendered, yaml.CSafeLoader))
+            return {it["kind"] for it in objects if it["metadata"]["name"] == "sandyard-store"}
+
+        assert kinds_of_store("not-yet-installed") == set()
+        assert kinds_of_store(SYSTEM_NAMESPACE) >= {"Deployment", "PersistentVolumeClaim"}
+
+    def test_with_no_store_sandboxes_work_and_status_says_that_files_are_not_kept(self, settings, served):
+        assert NOT_KEPT in settings.notes
+        served.namespace.wait_condition(served.name, "FilesKept", status="False", reason="FilesNotKept")
+
+    def test_fleet_sessions_do_without_a_workspace_until_there_is_a_default_storage_class(
         self, cluster, settings, fleet
     ):
-        def for_sleep():
-            return cluster.get("SandboxTemplate", "fleet", FLEET_NAMESPACE)["spec"].keys() & {
-                "workspace",
-                "idleTimeout",
-            }
+        def has_workspace():
+            return "workspace" in cluster.get("SandboxTemplate", "fleet", FLEET_NAMESPACE)["spec"]
 
         def resource_of(session):
-            made = cluster.all("Sandbox", FLEET_NAMESPACE)
-            return next(
-                it for it in made if it["metadata"].get("annotations", {}).get("sandyard.dev/session") == session
-            )
+            def is_it(sandbox):
+                annotations = sandbox["metadata"].get("annotations", {})
+                return annotations.get("sandyard.dev/session") == session and condition(sandbox).get("status") == "True"
 
-        assert NO_STORAGE in settings.notes
-        wait_for(lambda: not for_sleep(), "the fleet's template to do without storage")
-        controllers = [pod["metadata"]["name"] for pod in cluster.pods_of("sandyard-controller")]
-        assert any(NO_STORAGE in cluster.logs(name, SYSTEM_NAMESPACE) for name in controllers)
+            return wait_for(lambda: next(filter(is_it, cluster.all("Sandbox", FLEET_NAMESPACE)), None), session)
+
+        def logs():
+            pods = cluster.pods_of("sandyard-controller")
+            return "".join(cluster.logs(pod["metadata"]["name"], SYSTEM_NAMESPACE) for pod in pods)
+
+        wait_for(lambda: NO_STORAGE in logs() and not has_workspace(), "the fleet's template to do without storage")
         assert wait_for(lambda: fleet("early", "shell_run", command="echo kept | tee notes"))["stdout"] == "kept\n"
-        assert fleet("timed", "container_create", timeout=10)["status"] == "running"
-        early, timed = resource_of("early"), resource_of("timed")
-        assert "workspaceClaim" not in early["status"]
-        assert (timed["spec"].get("idleTimeout"), timed["spec"].get("deleteAfterIdle")) == (None, "10m")
+        assert "workspaceClaim" not in resource_of("early")["status"]
 
         settings.restore_storage()
-        wait_for(lambda: for_sleep() == {"workspace", "idleTimeout"}, "the fleet's template to use the new class")
+        wait_for(has_workspace, "the fleet's template to use the new class")
         assert fleet("late", "shell_run", command="echo new")["stdout"] == "new\n"
         assert resource_of("late")["status"]["workspaceClaim"]
         assert fleet("early", "shell_run", command="cat notes")["stdout"] == "kept\n"
@@ -217,6 +192,7 @@ class TestOtherSettings:
             ("controller", "create", "pods"),
             ("controller", "get", "secrets"),
             ("ingress", "list", "sandboxes"),
+            ("egress", "list", "sandboxes"),
         ]:
             assert (may(*right, watched), may(*right, other)) == ("yes", "no"), right
         assert may("ingress", "get", "secrets", watched) == "no"
@@ -241,6 +217,7 @@ class TestOtherSettings:
 @pytest.mark.local_cluster
 def test_an_upgrade_fails_no_request_and_restarts_no_sandbox(cluster, module_namespace, install):
     sandbox = module_namespace.sandbox("steady")
+    upgraded = [name.removeprefix("sandyard-") for name in DEPLOYMENTS]
     pod, replaced = sandbox.pod, operator_pods(cluster)
     done = threading.Event()
 
@@ -261,7 +238,7 @@ def test_an_upgrade_fails_no_request_and_restarts_no_sandbox(cluster, module_nam
             long_call = threads.submit(sandbox.http.post, "/v1/bash/exec", json=command)
             wait_for(lambda: run(sandbox, "ls started"), "the long command to start")
             traffic, finishing = threads.submit(keep_calling), threads.submit(finish_once_every_old_pod_is_leaving)
-            install("controller.podLabels.upgraded=again", "ingress.podLabels.upgraded=again")
+            install(*(f"{component}.podLabels.upgraded=again" for component in upgraded))
             finishing.result()
         finally:
             done.set()
@@ -278,6 +255,7 @@ def test_uninstalling_keeps_sandboxes_and_a_reinstall_picks_them_up(cluster, mod
     running = namespace.sandbox("running")
     suspended = namespace.sandbox("suspended", workspace={"size": "1Gi"})
     suspended.write("/home/gem/notes", "kept")
+    suspended.write("/tmp/saved", " and saved")
     namespace.patch("Sandbox", "suspended", spec={"suspended": True})
     namespace.wait_condition("suspended", reason="Suspended")
     pod, fleet_key = running.pod, cluster.fleet_key
@@ -292,8 +270,12 @@ def test_uninstalling_keeps_sandboxes_and_a_reinstall_picks_them_up(cluster, mod
 
     notes = install()
     assert "kubectl -n default wait --for=condition=Ready sandbox/demo" in notes
-    assert NO_STORAGE not in notes
+    assert NOT_KEPT not in notes
     assert wait_for(lambda: run(running, "echo back")) == "back\n"
     assert uid(running.pod) == uid(pod)
-    assert run(suspended, "cat notes") == "kept"
+    assert run(suspended, "cat notes /tmp/saved") == "kept and saved"
+    # The store has another address now.
+    running.write("/tmp/saved", "to the new store")
+    namespace.patch("Sandbox", "running", spec={"suspended": True})
+    assert namespace.wait_condition("running", reason="Suspended")["status"]["files"]["savedAt"]
     assert cluster.fleet_key == fleet_key

@@ -1,9 +1,11 @@
-"""The controller and the ingress hold no right that they did not use while the other tests ran."""
+"""No part of the operator holds a right that it did not use while the other tests ran."""
 
 import json
 from typing import NamedTuple
 
 import pytest
+
+from tests.install.pods import DEPLOYMENTS
 
 pytestmark = [pytest.mark.whole_run, pytest.mark.local_cluster]
 
@@ -11,6 +13,9 @@ pytestmark = [pytest.mark.whole_run, pytest.mark.local_cluster]
 NEVER_LOGGED = {
     ("sandyard-controller", "delete", "persistentvolumeclaims"): (
         "OwnerReferencesPermissionEnforcement asks for it of the patch that hands a warm claim to its sandbox"
+    ),
+    ("sandyard-controller", "delete", "secrets"): (
+        "the same plugin asks for it of the patch that hands a restored key to its sandbox"
     ),
     ("sandyard-controller", "create", "sandboxtemplates"): (
         "a server-side apply is logged as a patch, and needs it when the fleet's template does not exist yet"
@@ -57,7 +62,7 @@ def granted(cluster):
 
 def test_every_right_in_the_charts_roles_was_used(cluster):
     rights, audit = granted(cluster), cluster.audit()
-    assert {right.account for right in rights} == {"sandyard-controller", "sandyard-ingress"}
+    assert {right.account for right in rights} == set(DEPLOYMENTS)
     audit.start = 0
     calls = {call for call in audit.calls() if call.status != 403}
     unused = {right for right in rights if not any(map(right.covers, calls))}

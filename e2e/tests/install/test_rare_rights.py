@@ -29,7 +29,7 @@ def test_a_template_whose_status_cannot_be_read_gets_a_new_one(namespace):
         return namespace.get("SandboxTemplate", "odd").get("status", {}).get("conditions")
 
     namespace.create("SandboxTemplate", "odd")
-    (ready,) = wait_for(conditions, "the template's status")
+    ready = next(it for it in wait_for(conditions, "the template's status") if it["type"] == "Ready")
     # The API server takes this time, and the controller's type cannot hold it.
     damaged = [ready | {"lastTransitionTime": "9999-12-31T23:59:59Z"}]
     namespace.patch("SandboxTemplate", "odd/status", status={"conditions": damaged})

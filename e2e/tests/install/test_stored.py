@@ -6,6 +6,7 @@ import httpx
 import yaml
 
 from harness import ROOT, wait_for
+from tests.install.pods import DEPLOYMENTS
 
 STORED = Path(__file__).with_name("stored")
 
@@ -14,7 +15,7 @@ def test_stored_chart_values_render(cluster):
     chart = str(ROOT / "charts" / "sandyard")
     rendered = cluster.helm("template", "sandyard", chart, f"--values={STORED / 'values.yaml'}").stdout
     names = {it["metadata"]["name"] for it in yaml.safe_load_all(rendered) if it and it["kind"] == "Deployment"}
-    assert names == {"sandyard-controller", "sandyard-ingress"}
+    assert names == set(DEPLOYMENTS)
 
 
 def test_stored_manifests_keep_every_field_and_the_key_still_opens(namespace):

@@ -42,12 +42,19 @@ def policy_of(box):
 def test_the_default_policy_admits_the_operator_and_closes_private_ranges(box):
     policy = policy_of(box)
     assert policy["policyTypes"] == ["Ingress", "Egress"]
-    for rule, deployment, port in zip(policy["ingress"], ("ingress", "controller"), (8080, 8079), strict=True):
+    for rule, deployment, ports in zip(
+        policy["ingress"], ("ingress", "controller"), ([8080, 49983], [8079]), strict=True
+    ):
         pod = box.namespace.cluster.pods_of(f"sandyard-{deployment}")[0]
         assert rule["from"][0]["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
-        assert rule["ports"] == [{"protocol": "TCP", "port": port}]
-    dns, internet = policy["egress"]
-    assert {port["port"] for port in dns["ports"]} == {53}
+        assert rule["ports"] == [{"protocol": "TCP", "port": port} for port in (*ports, 15008)]
+    dns, internet, name_servers, *own = policy["egress"]
+    components = [rule["to"][0]["podSelector"]["matchLabels"]["app.kubernetes.io/component"] for rule in own]
+    assert components == ["store", "egress"]
+    assert {port["port"] for port in dns["ports"] + name_servers["ports"]} == {53}
+    # The first is the pod's own agent.
+    _, *given = box.bash("awk '/^nameserver/ {print $2}' /etc/resolv.conf").split()
+    assert [peer["ipBlock"]["cidr"].partition("/")[0] for peer in name_servers["to"]] == given
     assert {"10.0.0.0/8", "169.254.0.0/16"} <= set(internet["to"][0]["ipBlock"]["except"])
 
 
@@ -56,16 +63,18 @@ def test_a_network_change_applies_at_once_and_a_deleted_policy_comes_back(box):
     network = {"egress": "None", "allow": [{"cidr": "10.0.5.0/24", "ports": [5432]}]}
     namespace.patch("Sandbox", "box", spec={"network": network})
     namespace.wait_condition("box", status="True")
-    [rule] = policy_of(box)["egress"]
+    rule, *own = policy_of(box)["egress"]
+    assert len(own) == 2
     assert (rule["to"], rule["ports"][0]["port"]) == ([{"ipBlock": {"cidr": "10.0.5.0/24"}}], 5432)
     namespace.kubectl("delete", "networkpolicies", "--all")
     wait_for(lambda: namespace.all("NetworkPolicy"))
-    assert policy_of(box)["egress"] == [rule]
+    assert policy_of(box)["egress"] == [rule, *own]
 
 
 def test_an_image_with_only_busybox_gets_the_agent_and_tells_what_it_lacks(namespace):
     box = namespace.sandbox("tiny", image=namespace.cluster.image("busybox"), workspace={})
     assert box.bash("echo hello > note; id -u; pwd") == "1000\n/home/gem"
+    assert box.bash("grep :1000: /etc/passwd | cut -d: -f6") == "/home/gem"
     assert box.sdk.file.read_file(file="/home/gem/note").data.content == "hello\n"
     refused = box.http.get("/v1/browser/info")
     assert refused.status_code == 503

@@ -1,5 +1,7 @@
 """A sandbox that uses up its disk or its processes is told so, and harms no other."""
 
+import json
+
 import pytest
 
 from harness import wait_for
@@ -27,12 +29,22 @@ def test_a_process_flood_meets_the_nodes_limit_for_one_pod(namespace, sandbox):
     assert (hog.bash("echo well"), sandbox.bash("echo well")) == ("well", "well")
 
 
-def test_a_sandbox_past_its_disk_limit_is_restarted_and_keeps_its_workspace(namespace, sandbox):
+def test_a_writer_is_stopped_below_what_the_kubelet_counts_and_the_files_stay(namespace, sandbox):
     assert sandbox.pod["spec"]["containers"][0]["resources"]["limits"]["ephemeral-storage"] == "10Gi"
-    hog = namespace.sandbox("hog", workspace={}, resources={"limits": {"ephemeral-storage": "20Mi"}})
-    pod = hog.pod_name
-    hog.bash("echo kept > note; head -c 40M /dev/zero > /tmp/big")
-    wait_for(lambda: [it for it in namespace.events("hog") if it["reason"] == "PodReplaced"], timeout=120)
-    wait_for(lambda: any("ephemeral" in event["message"].lower() for event in namespace.events(pod, "Pod")))
-    assert hog.bash("cat note; ls /tmp/big 2>/dev/null || true") == "kept"
-    assert sandbox.bash("echo well") == "well"
+    hog = namespace.sandbox("hog", resources={"limits": {"ephemeral-storage": "200Mi"}})
+    pod = hog.pod
+    hog.bash("echo kept > note; head -c 50M /dev/zero > in-home")
+    reply = hog.http.post("/v1/bash/exec", json={"command": "head -c 900M /dev/zero > /tmp/big"}).json()
+    assert (reply["data"]["exit_code"], "(ephemeral-storage) is 200 MiB" in reply["hint"]) == (137, True)
+
+    def counted():
+        summary = namespace.cluster.kubectl(
+            "get", "--raw", f"/api/v1/nodes/{pod['spec']['nodeName']}/proxy/stats/summary"
+        )
+        pods = json.loads(summary.stdout)["pods"]
+        own = next((it for it in pods if it["podRef"]["uid"] == pod["metadata"]["uid"]), {})
+        return own.get("ephemeral-storage", {}).get("usedBytes", 0)
+
+    wait_for(lambda: 150 << 20 < counted() <= 200 << 20, "the kubelet to count the files", 120)
+    assert hog.bash("rm /tmp/big; cat note") == "kept"
+    assert hog.pod["metadata"]["uid"] == pod["metadata"]["uid"]

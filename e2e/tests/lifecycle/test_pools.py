@@ -96,10 +96,11 @@ def test_a_pool_follows_its_template_and_spares_running_sandboxes(namespace):
     first = full_pool(namespace)
     assert len(first) == 2
     namespace.sandbox("other", template="pool", resources={"limits": {"memory": "300Mi"}})
-    assert "blueprint differs" in notes(namespace, "other", "ColdStart")[0]
+    assert "pod settings differ" in notes(namespace, "other", "ColdStart")[0]
 
     pod = cold.pod_name
-    namespace.patch("SandboxTemplate", "pool", spec={"warm": 1, "image": namespace.cluster.image("sandbox-slim")})
+    edit = {"warm": 1, "image": namespace.cluster.image("sandbox-slim"), "pod": {"labels": {"edited": "true"}}}
+    namespace.patch("SandboxTemplate", "pool", spec=edit)
     [second] = full_pool(namespace)
     assert second not in first
     namespace.wait_condition("cold", "UpToDate", status="False", reason="RestartNeeded")

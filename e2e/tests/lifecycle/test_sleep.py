@@ -1,6 +1,8 @@
 """Workspaces, suspending, sleep and deadlines."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime, timedelta
 
 import httpx
@@ -8,6 +10,7 @@ import pytest
 
 from harness import wait_for
 from harness.namespace import condition
+from tests.admission_webhook import webhook
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -17,16 +20,18 @@ def wait_until_down(box, reason):
     assert box.namespace.all("Pod", f"sandyard.dev/sandbox={box.name}") == []
 
 
-def test_suspending_keeps_name_key_and_home_and_nothing_else(namespace):
+def test_suspending_keeps_name_key_and_files_and_no_process(namespace):
     box = namespace.sandbox("box", workspace={"size": "1Gi"})
-    box.bash("test -f ~/.bashrc && echo kept > ~/note && chmod 600 ~/note && echo lost > /tmp/note && rm ~/.profile")
+    box.bash("test -f ~/.bashrc && echo kept > ~/note && chmod 600 ~/note && echo too > /tmp/note && rm ~/.profile")
+    box.start("exec sleep 4321")
     namespace.patch("Sandbox", "box", spec={"suspended": True})
     wait_until_down(box, "Suspended")
     wait_for(lambda: box.http.get("/v1/sandbox").status_code == 409)
 
     namespace.patch("Sandbox", "box", spec={"suspended": False})
     namespace.wait_condition("box", status="True")
-    assert box.bash("cat ~/note; stat -c %a ~/note; ls /tmp/note ~/.profile 2>/dev/null || true") == "kept\n600"
+    assert box.bash("cat ~/note /tmp/note; stat -c %a ~/note; ls ~/.profile 2>/dev/null || true") == "kept\ntoo\n600"
+    assert box.bash("pgrep -fx 'sleep 4321' || true") == ""
 
 
 def test_a_workspace_grows_and_never_shrinks(namespace):
@@ -46,14 +51,14 @@ def test_a_retained_workspace_outlives_its_sandbox_and_the_next(namespace):
     first.bash("echo kept > note")
     claim = first.resource["status"]["workspaceClaim"]
     namespace.patch("Sandbox", "box", spec={"workspace": {"retain": True}})
-    wait_for(lambda: not namespace.get("PersistentVolumeClaim", claim)["metadata"].get("ownerReferences"))
+    wait_for(lambda: first.resource["status"].get("workspaceRetained"))
     for _ in range(2):
         namespace.delete("Sandbox", "box")
         assert namespace.sandbox("box", workspace={"existingClaim": claim}).bash("cat note") == "kept"
 
 
 def test_it_sleeps_when_idle_and_only_a_good_key_wakes_it(namespace):
-    box = namespace.sandbox("box", workspace={}, idleTimeout="5s")
+    box = namespace.sandbox("box", idleTimeout="5s")
     pod = box.pod_name
     # The call returns at once, and the command alone keeps the sandbox awake past its timeout.
     box.http.post("/v1/bash/exec", json={"command": "sleep 8; echo done > log", "async_mode": True}).raise_for_status()
@@ -74,19 +79,37 @@ def test_it_sleeps_when_idle_and_only_a_good_key_wakes_it(namespace):
     assert box.resource["status"]["starts"] == 2
 
 
+@pytest.mark.local_cluster
 def test_a_request_that_races_with_sleep_runs_once(namespace):
-    box = namespace.sandbox("box", workspace={}, idleTimeout="5s")
-    box.bash("echo first >> log")
-    path = namespace.cluster.path("Sandbox", namespace.name)
-    options = {"watch": "1", "resourceVersion": box.resource["metadata"]["resourceVersion"], "timeoutSeconds": 60}
-    with namespace.cluster.api.stream("GET", path, params=options) as changes:
-        next(line for line in changes.iter_lines() if '"reason":"Idle"' in line)
+    has_agreed, may_write = threading.Event(), threading.Event()
+
+    def hold_back_the_news_of_sleep(sandbox):
+        if condition(sandbox).get("reason") == "Idle" and not has_agreed.is_set():
+            has_agreed.set()
+            may_write.wait(30)
+
+    with webhook(namespace, "UPDATE", "sandboxes/status", hold_back_the_news_of_sleep), ThreadPoolExecutor() as threads:
+        namespace.create("Sandbox", "box", spec={"workspace": {}})
+        box = namespace.connect("box")
+        namespace.patch("Sandbox", "box", spec={"idleTimeout": "5s"})
+        # The agent now refuses work, while status still tells the ingress that it runs.
+        assert has_agreed.wait(60)
+        racing = threads.submit(box.bash, "echo first >> log")
+        wait_for(lambda: box.resource["status"].get("wakeRequestedAt"), "the ingress to be refused")
+        assert (racing.done(), condition(box.resource)["reason"]) == (False, "Running")
+        may_write.set()
+        racing.result()
+    assert box.resource["status"]["starts"] == 1
+
+    # The other window: status says that it sleeps, and the pod is on its way out.
+    with closing(namespace.cluster.watch("Sandbox", namespace.name, "box")) as changes:
+        next(sandbox for sandbox in changes if condition(sandbox).get("reason") == "Idle")
         box.bash("echo second >> log")
     assert box.bash("cat log") == "first\nsecond"
 
 
-def test_sleeping_with_a_template_that_has_no_workspace_fails_by_name(namespace):
-    namespace.create("SandboxTemplate", "scratch")
+def test_sleeping_with_a_template_that_keeps_no_files_fails_by_name(namespace):
+    namespace.create("SandboxTemplate", "scratch", spec={"keepFiles": False})
     namespace.create("Sandbox", "box", spec={"template": "scratch", "idleTimeout": "1m"})
     assert "needs a workspace" in condition(namespace.wait_condition("box", reason="InvalidSpec"))["message"]
 

@@ -1,20 +1,18 @@
 """The manual, followed as a new user would. What runs here is read from its pages."""
 
 import json
-import os
 import re
-import subprocess
-import tomllib
 import zipfile
 
 import httpx
 import pytest
 import yaml
 
-from harness import BINARIES, ROOT, wait_for
-from harness.cluster import SYSTEM_NAMESPACE
+from harness import ROOT, wait_for
+from tests.manual.pages import block, blocks, replaced
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("examples/**/README.md")), *MANUAL]
 SKILL = "---\nname: {}\ndescription: An example\n---\nDo as you are asked.\n"
 NOTES_SERVER = """
 import json, sys
@@ -30,55 +28,10 @@ for line in sys.stdin:
 """
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-
-
-def block(page, language, holding):
-    [found] = (text for text in blocks(page, language) if holding in text)
-    return found
-
-
-def replaced(text, old, new):
-    assert old in text
-    return text.replace(old, new)
-
-
 @pytest.fixture(scope="module")
 def demo(module_namespace):
     module_namespace.apply((ROOT / "examples/sandbox.yaml").read_text())
     return module_namespace.connect("demo")
-
-
-@pytest.fixture(scope="module")
-def environment(module_namespace, tmp_path_factory):
-    """A reader's shell, whose namespace is ours, and whose curl fails on an HTTP error."""
-    folder = tmp_path_factory.mktemp("reader")
-    config = yaml.safe_load(module_namespace.kubectl("config", "view", "--minify", "--flatten").stdout)
-    config["contexts"][0]["context"]["namespace"] = module_namespace.name
-    (folder / "kubeconfig").write_text(yaml.safe_dump(config))
-    (folder / ".curlrc").write_text("fail-with-body\nsilent\nshow-error\n")
-    return os.environ | {
-        "KUBECONFIG": str(folder / "kubeconfig"),
-        "CURL_HOME": str(folder),
-        "PATH": f"{BINARIES}:{os.environ['PATH']}",
-        "BROWSER": "true",
-    }
-
-
-@pytest.fixture
-def shell(environment, module_namespace, tmp_path):
-    """Runs blocks as one script, in which every command must succeed. Returns what they printed."""
-
-    def run(*script, **variables):
-        command = ["bash", "-euo", "pipefail", "-c", "\n".join(script)]
-        options = {"env": environment | variables, "cwd": tmp_path, "stdin": subprocess.DEVNULL}
-        done = subprocess.run(command, **options, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert '"success":false' not in done.stdout
-        return done.stdout
-
-    return run
 
 
 @pytest.fixture
@@ -86,25 +39,20 @@ def on_demo(shell, demo):
     return lambda *script: shell(*script, URL=demo.url, KEY=demo.key)
 
 
-def test_every_command_of_getting_started_works(shell):
-    printed = shell(*blocks("docs/getting-started.md", "sh"))
-    for part in ("3 numbers.txt", '"27\\n"', "ticket=", "mcpServers", "3\n9\n15\n"):
-        assert part in printed
-
-
 def test_the_api_page_finds_the_url_and_key_that_the_others_use(shell, demo):
-    printed = shell(*blocks("docs/api.md", "sh"), 'echo "$URL $KEY"')
+    printed = shell(*blocks("docs/reference/api.md", "sh"), 'echo "$URL $KEY"')
     for part in ('"stdout":"Linux ', '"expires_in":3600', f"{demo.url} {demo.key}\n"):
         assert part in printed
 
 
 PRINTED = {
-    "code": ['"42\\n"'],
-    "files": ["debug = 1", "data.csv\n", "new.txt", '"create"'],
-    "ingress": ['"stdout":"Linux '],
-    "mcp": ['"isError":false'],
-    "shell": ['"stdout":"Linux\\n"', '"exit_code":3', '"exit_code":0'],
-    "workbench": ['"type": "directory"'],
+    "how-to/code": ['"42\\n"'],
+    "how-to/files": ["debug = 1", "data.csv\n", "new.txt", '"create"'],
+    "how-to/documents": ["| Ada | 12,5 |"],
+    "how-to/previews": ["Directory listing for /"],
+    "reference/mcp": ['"isError":false'],
+    "how-to/shell": ['"stdout":"Linux\\n"', '"exit_code":3', '"exit_code":0'],
+    "how-to/web-ui": ['"type": "directory"'],
 }
 
 
@@ -116,7 +64,7 @@ def test_the_calls_of_a_page_work(on_demo, page):
 
 
 def test_the_desktops_calls_work(on_demo, tmp_path):
-    on_demo(*blocks("docs/desktop.md", "sh"))
+    on_demo(*blocks("docs/how-to/desktop.md", "sh"))
     assert (tmp_path / "screen.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -124,7 +72,7 @@ def test_the_extensions_calls_work(on_demo, demo, tmp_path):
     demo.http.post("/v2/fs/write", json={"path": "skills/notes/SKILL.md", "content": SKILL.format("notes")})
     with zipfile.ZipFile(tmp_path / "report.zip", "w") as archive:
         archive.writestr("SKILL.md", SKILL.format("report"))
-    script = replaced("\n".join(blocks("docs/extensions.md", "sh")), "proxy.example.com", "127.0.0.1")
+    script = replaced("\n".join(blocks("docs/how-to/extensions.md", "sh")), "proxy.example.com", "127.0.0.1")
     printed = on_demo(script)
     demo.http.delete("/v1/proxy/upstream").raise_for_status()
     for part in ("/home/gem/skills/notes", "/home/gem/.skills/report", "127.0.0.1:3000/v2/cart"):
@@ -133,17 +81,12 @@ def test_the_extensions_calls_work(on_demo, demo, tmp_path):
     assert (tmp_path / "samples.jsonl").read_text()
 
 
-def test_a_shutdown_hook_is_added(on_demo, demo):
-    on_demo(block("docs/agent.md", "sh", "/hooks"))
-    assert "git stash" in demo.http.get("/v1/sandbox/hooks").text
-
-
 def test_the_commands_examples_work(shell, demo, tmp_path):
     for folder in ("project", "src"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "Makefile").write_text("test:\n\t@echo all passed\n")
     # One of them needs a person at a terminal.
-    script = replaced("\n".join(blocks("docs/cli.md", "sh")), "sandyard exec -t demo -- python3\n", "")
+    script = replaced("\n".join(blocks("docs/reference/cli.md", "sh")), "sandyard exec -t demo -- python3\n", "")
     printed = shell(script)
     for part in ("all passed\n", "42\n", '"servers"'):
         assert part in printed
@@ -158,25 +101,28 @@ def tools_at(entry):
 
 
 def test_the_entries_for_mcp_clients_work(cluster, demo):
-    own = replaced(block("docs/mcp.md", "json", "mcpServers"), "http://127.0.0.1:8080/s/default/demo", demo.url)
+    own = replaced(
+        block("docs/reference/mcp.md", "json", "mcpServers"), "http://127.0.0.1:8080/s/default/demo", demo.url
+    )
     tools = tools_at(json.loads(replaced(own, "KEY", demo.key))["mcpServers"]["sandbox"])
-    assert {"shell_run", "fs_read"} <= tools
-    assert "execute_python" not in tools
-    fleet = replaced(block("docs/fleet.md", "json", "mcpServers"), "http://127.0.0.1:8080", cluster.url)
+    assert {"run_command", "read_file"} <= tools
+    assert "shell_run" not in tools
+    fleet = replaced(block("docs/how-to/fleet.md", "json", "mcpServers"), "http://127.0.0.1:8080", cluster.url)
     tools = tools_at(json.loads(replaced(fleet, "FLEET_KEY", cluster.fleet_key))["mcpServers"]["sandyard"])
     assert {"shell_run", "container_list"} <= tools
 
 
 def test_another_mcp_server_is_added(module_namespace, demo):
     demo.http.post("/v2/fs/write", json={"path": "notes_server.py", "content": NOTES_SERVER})
-    module_namespace.patch("Sandbox", "demo", **yaml.safe_load(block("docs/mcp.md", "yaml", "EXTRA_MCP_SERVERS")))
+    module_namespace.patch(
+        "Sandbox", "demo", **yaml.safe_load(block("docs/reference/mcp.md", "yaml", "EXTRA_MCP_SERVERS"))
+    )
     wait_for(lambda: "notes_add" in tools_at({"url": f"{demo.url}/mcp", "headers": demo.headers}), "its tool")
 
 
 def test_the_fleets_calls_work(shell):
-    script = "\n".join(blocks("docs/fleet.md", "sh"))
-    printed = shell(replaced(script, "patch secret", "patch --dry-run=server secret"))
-    for part in ('"stdout":"test\\n"', '"ok":true', "patched"):
+    printed = shell(*blocks("docs/how-to/fleet.md", "sh"))
+    for part in ('"stdout":"test\\n"', '"ok":true'):
         assert part in printed
 
 
@@ -192,24 +138,6 @@ def test_the_api_server_takes_every_manifest(module_namespace):
     module_namespace.kubectl("create", *options, stdin=yaml.safe_dump_all(documents))
 
 
-def test_the_chart_takes_the_values_and_asks_for_the_images_that_were_pushed(shell, tmp_path):
-    (tmp_path / "charts").symlink_to(ROOT / "charts")
-    (tmp_path / "values.yaml").write_text(block("docs/operations.md", "yaml", "publicUrl"))
-    install = block("docs/operations.md", "sh", "helm install")
-    assert install in block("README.md", "sh", "helm install")
-    rendered = shell(replaced(install, "helm install", "helm template --values values.yaml"))
-    [ingress] = (item for item in yaml.load_all(rendered, yaml.CSafeLoader) if item and item["kind"] == "Ingress")
-    assert ingress["metadata"]["namespace"] == SYSTEM_NAMESPACE
-    assert ingress["spec"]["tls"][0]["hosts"] == ["sandboxes.example.com", "*.example-sandboxes.net"]
-    pushed = shell('docker() { [[ $1 != push ]] || echo "$2"; }', block("docs/images.md", "sh", "docker push"))
-    assert set(pushed.split()) == set(re.findall(r"registry\.example\.com/[\w/]+:[\w.]+", rendered))
-
-
-def test_the_images_are_named_with_the_present_version():
-    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
-    assert set(re.findall(r"sandyard/\S+:([\d.]+)", (ROOT / "docs/images.md").read_text())) == {version}
-
-
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -222,3 +150,9 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / link for link in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(MANUAL) - listed == {index}

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -16,18 +17,16 @@ DIST = ROOT / "dist"
 
 
 @pytest.fixture
-def clean_cluster(no_cluster, shell):
+def clean_cluster(no_cluster, shell, load_images):
     """It has the released images, and nothing else of ours."""
     shell(f"'{BIN}/cluster' up")
-    for archive in DIST.glob("image-*.tar.gz"):
-        shell(f"gunzip <'{archive}' | '{BIN}/cluster' enter ctr --namespace k8s.io images import -")
+    load_images("operator", "agent", "sandbox", "e2b-base")
     with closing(Cluster()) as cluster:
         yield cluster
 
 
 def assert_main_job_works(cluster):
-    for name in ("sandyard-controller", "sandyard-ingress"):
-        cluster.kubectl("rollout", "status", f"deployment/{name}", f"--namespace={SYSTEM_NAMESPACE}", "--timeout=3m")
+    cluster.kubectl("rollout", "status", "deployments", f"--namespace={SYSTEM_NAMESPACE}", "--timeout=3m")
     with (
         closing(Namespace(cluster, "release")) as namespace,
         cluster.port_forward("service/sandyard-ingress", SYSTEM_NAMESPACE, 80) as url,
@@ -45,7 +44,8 @@ def assert_main_job_works(cluster):
 def test_every_file_is_there_with_its_checksum(shell, version):
     checked = shell(f"cd '{DIST}' && sha256sum --check SHA256SUMS")
     names = {re.sub("-(amd|arm)64", "", line.removesuffix(": OK")) for line in checked.splitlines()}
-    images = {f"image-{name}-{version}.tar.gz" for name in ("operator", "agent", "sandbox-slim", "sandbox")}
+    built = ("operator", "agent", "sandbox-slim", "sandbox", "e2b-base", "e2b-code-interpreter", "e2b-desktop")
+    images = {f"image-{name}-{version}.tar.gz" for name in built}
     programs = {f"{name}-{version}-linux.tar.gz" for name in ("sandyard", "sandyard-agent")}
     assert names == {"LICENSE", "NOTICES.txt", "install.yaml", f"sandyard-{version}.tgz", *images, *programs}
     assert len(list(DIST.iterdir())) == len(names) + 1
@@ -61,10 +61,16 @@ def test_a_program_is_static_and_comes_with_its_notices(shell, tmp_path, version
         assert part in notices
 
 
-def test_the_packaged_chart_runs_the_main_job(clean_cluster, shell, version):
-    shell(f"cp '{DIST}/sandyard-{version}.tgz' .")
-    shell(f"helm install sandyard sandyard-{version}.tgz --namespace {SYSTEM_NAMESPACE} --create-namespace --wait")
+def test_the_packaged_chart_and_command_run_the_main_job_a_snapshot_and_an_e2b_program(
+    clean_cluster, shell, version, assert_snapshots_and_e2b_work
+):
+    shell(f"cp '{DIST}/sandyard-{version}.tgz' . && tar --extract --file '{DIST}'/sandyard-{version}-linux-*.tar.gz")
+    port = urlsplit(clean_cluster.url).port
+    exposed = f"publicUrl={clean_cluster.url},ingress.service.type=NodePort,ingress.service.nodePort={port}"
+    options = f"--namespace {SYSTEM_NAMESPACE} --create-namespace --set {exposed} --wait"
+    shell(f"helm install sandyard sandyard-{version}.tgz {options}")
     assert_main_job_works(clean_cluster)
+    assert_snapshots_and_e2b_work('PATH="$PWD:$PATH"')
 
 
 def test_install_yaml_runs_the_main_job(clean_cluster, shell):

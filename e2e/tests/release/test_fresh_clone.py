@@ -1,6 +1,7 @@
 """A newcomer's first hour: a clone, `make up`, the commands that it prints, a crash, and `make down`."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -28,7 +29,9 @@ def recorded_pid(name):
     return int((DAEMONS / name).read_text().split()[0])
 
 
-def test_make_up_works_from_nothing_again_and_after_a_crash_and_make_down_leaves_nothing(no_cluster, clone, shell):
+def test_make_up_works_from_nothing_again_and_after_a_crash_and_make_down_leaves_nothing(
+    no_cluster, clone, shell, assert_snapshots_and_e2b_work
+):
     def make(arguments):
         return shell(f"cd sandyard && make -s {arguments}")
 
@@ -38,13 +41,19 @@ def test_make_up_works_from_nothing_again_and_after_a_crash_and_make_down_leaves
     def pods():
         return as_user("kubectl get pods --all-namespaces --output name")
 
-    suggested = make("up").partition("  eval")
+    suggested = make("up").rpartition("  eval")
     assert "Linux sandbox" in shell(f"cd sandyard; unset KUBECONFIG SANDYARD_URL; {suggested[1]}{suggested[2]}")
     assert as_user("sandyard exec demo -- echo hello") == "hello\n"
     wait_for(lambda: "2/2" in as_user("kubectl get deployments --all-namespaces"), "the operator")
+    # The first run began with the slim image, and what it started then is being replaced.
+    leaving = "deletionTimestamp|sandbox-slim"
+    wait_for(
+        lambda: not re.search(leaving, as_user("kubectl get pods --all-namespaces --output json")), "old pods to go"
+    )
     before = pods()
     make("up")
     assert set(before.split()) <= set(pods().split())
+    assert_snapshots_and_e2b_work('unset KUBECONFIG SANDYARD_URL; eval "$(make -s -C sandyard env)"')
 
     as_user(
         "kubectl apply -f examples/workspace.yaml -o name >../made && kubectl wait --for=condition=Ready $(<../made)"

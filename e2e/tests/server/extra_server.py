@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Literal
 
 from mcp.server import MCPServer
 
@@ -16,6 +17,11 @@ def add(left: int, right: int) -> int:
 @server.tool()
 def plain_identity() -> str:
     return f"{os.getpid()} {os.environ.get('FLAVOUR')} {os.environ.get('SANDBOX_API_KEY')}"
+
+
+@server.tool()
+def flood(kind: Literal["rows"]) -> list[str]:
+    return [f"{kind} {number}" for number in range(9000)]
 
 
 @server.tool()

@@ -1,4 +1,4 @@
-"""A web app that tells what it was sent. Usage: previewed_app.py PORT"""
+"""A web app that tells what it was sent. Usage: previewed_app.py PORT [local]"""
 
 import base64
 import hashlib
@@ -7,6 +7,9 @@ import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+
+
+calls = []
 
 
 class App(BaseHTTPRequestHandler):
@@ -19,6 +22,14 @@ class App(BaseHTTPRequestHandler):
         self.end_headers()
 
     def do_GET(self):
+        # With a second argument it is a dev server, which takes only its own name.
+        if sys.argv[2:] and not self.headers["Host"].startswith("localhost:"):
+            return self.start(403, ("Content-Length", 0), ("Connection", "close"))
+        if self.path.endswith("/forbidden"):
+            calls.append(self.headers["X-Password"])
+            return self.start(403, ("Content-Length", 0), ("x-tries", calls.count("wrong")), ("Connection", "close"))
+        if self.path.endswith("/away"):
+            return self.start(302, ("Location", f"http://{self.headers['Host']}/landing"), ("Content-Length", 0))
         if self.headers["Upgrade"] == "websocket":
             return self.shout_one_message()
         if self.path.endswith("/events"):
@@ -34,7 +45,7 @@ class App(BaseHTTPRequestHandler):
         self.start(202, ("Content-Length", len(seen)), ("x-sandyard-asleep", "1"), *cookies)
         return self.wfile.write(seen)
 
-    do_PUT = do_OPTIONS = do_GET
+    do_PUT = do_HEAD = do_OPTIONS = do_GET
 
     def shout_one_message(self):
         accept = base64.b64encode(hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode()).digest())

@@ -12,6 +12,8 @@ from contextlib import ExitStack
 import httpx
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from websockets.sync.client import connect
 
 from harness import wait_for
@@ -124,6 +126,29 @@ def test_replayed_older_and_foreign_bindings_change_nothing(pod):
     for junk in (b"", b"\xff.\xfe", binding(9)[1:]):
         assert pod.control.put("/binding", content=junk).status_code == 403
     assert run(pod.api, "echo $GREETING") == "hello\n"
+
+
+def sealed(pod, signed):
+    """Asks for a key on the connection that `pod.control` keeps open."""
+    headers = pod.control.get(HELLO, headers={"x-sandyard-nonce": "key-1"}).headers
+    public = headers["x-sandyard-binding-key"]
+    proof = mac(POD_UID.encode(), b"pod key", b"key-1", pod.host.encode(), public.encode())
+    assert headers["x-sandyard-proof"] == proof.hex()
+    own, recipient = X25519PrivateKey.generate(), bytes.fromhex(public)
+    sender = own.public_key().public_bytes_raw()
+    key = mac(own.exchange(X25519PublicKey.from_public_bytes(recipient)), b"sealed binding", sender, recipient)
+    return sender + ChaCha20Poly1305(key).encrypt(bytes(12), signed.encode(), None)
+
+
+def test_a_sealed_binding_opens_only_with_the_key_that_it_was_sealed_to(pod):
+    signed = binding(6, env={"GREETING": "secret"})
+    earlier = sealed(pod, signed)
+    for body in (earlier, signed, b""):
+        sealed(pod, signed)
+        assert pod.control.put("/binding", content=body).status_code == 403
+    assert pod.control.put("/binding", content=sealed(pod, signed)).status_code == 204
+    assert run(pod.api, "echo $GREETING") == "secret\n"
+    assert (pod.state / "binding").read_text() == signed
 
 
 def test_a_restart_keeps_the_binding_and_its_number(pod):

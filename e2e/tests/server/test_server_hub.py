@@ -1,6 +1,7 @@
 """EXTRA_MCP_SERVERS and the REST bridge."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from harness import wait_for
 from tests.mcp_calls import call_tool, rpc, tool_names
 from tests.server.local_agent import KEY
+from tests.tools import clients
 
 EXTRA = str(Path(__file__).with_name("extra_server.py"))
 STDIO = {"command": sys.executable, "args": [EXTRA]}
@@ -55,8 +57,8 @@ def hub(start_module_agent, agent, http_server, closed_port):
 
 
 def test_servers_that_are_down_do_not_spoil_the_list(hub, agent):
-    own, extra = tool_names(agent.http), ["add", "plain_identity", "crash"]
-    others = [f"peer_{name}" for name in own] + [f"web_{name}" for name in extra] + ["plain_identity"]
+    own, extra = tool_names(agent.http), ["add", "plain_identity", "flood", "crash"]
+    others = [f"peer_{name}" for name in own] + [f"web_{name}" for name in extra] + extra
     others += [f"piped_{name}" for name in extra]
     assert tool_names(hub.http) == own + others
     assert tool_names(hub.http, "?tools=hub") == others
@@ -69,6 +71,17 @@ def test_a_call_and_its_structured_answer_pass_through(hub, server):
     assert (result["isError"], result["structuredContent"]) == (False, {"result": 5})
     assert call_tool(hub.http, f"{server}_add", left="two")[0]
     assert rpc(hub.http, "tools/call", name=f"{server}_no_such")["error"]["code"] == -32602
+
+
+def test_another_servers_tool_follows_our_rules(hub):
+    with clients.python(f"{hub.url}/t/{hub.ticket()}/mcp?search=web") as call:
+        result = call("web_flood", kind="rows", colour="red")
+    assert len(result.text) + len(json.dumps(result.fields["structuredContent"], separators=",:")) <= 31_000
+    assert result.fields["structuredContent"]["result"][:2] == ["rows 0", "rows 1"]
+    assert "rows 8999" in Path(re.search(r"/\S+\.json", result.text)[0]).read_text()
+    assert "does not know `colour`" in result.text
+    listed = rpc(hub.http, "tools/list", "/mcp?search=web")["result"]["tools"]
+    assert '"const"' not in json.dumps(listed)
 
 
 def test_another_agent_is_reached_with_its_key(hub, agent):
@@ -109,10 +122,44 @@ def test_a_stdio_server_starts_on_first_use_and_ends_with_the_agent(start_agent)
     wait_for(lambda: not Path(f"/proc/{pid}/cwd").exists(), timeout=10)
 
 
-def test_a_setting_that_is_not_json_is_logged_and_leaves_our_tools(start_agent, agent):
-    spoilt = start_agent(EXTRA_MCP_SERVERS="{oops")
-    assert tool_names(spoilt.http) == tool_names(agent.http)
-    assert "ignoring EXTRA_MCP_SERVERS: it is not JSON" in spoilt.output()
+@pytest.mark.parametrize(
+    "form",
+    [
+        '\ufeff{"notes": {"url": "URL",},}\r\n',
+        '// mine\n{"mcpServers": {/* the one */ "notes": {"type": "http", "url": "URL"}}} // end',
+        '{"servers": {"off": {"command": "false", "disabled": true}, "notes": {"url": "URL"}}, "inputs": []}',
+    ],
+)
+def test_the_setting_is_read_as_people_write_it(start_agent, http_server, form):
+    agent = start_agent(EXTRA_MCP_SERVERS=form.replace("URL", http_server))
+    assert tool_names(agent.http, "?tools=hub") == ["add", "plain_identity", "flood", "crash"]
+    assert clients.script(agent.http)("add", left=1, right=2).texts == ["3"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("{oops", "it is not JSON"),
+        ("[]", "it is not a JSON object"),
+        ('{"command": "notes"}', "needs a name"),
+        ('{"notes": {"comand": "notes"}}', "it needs either `url` or `command`"),
+        ('{"notes": {"command": "no-such-program"}}', "cannot start no-such-program"),
+    ],
+)
+def test_a_fault_in_the_setting_reaches_the_caller_and_leaves_our_tools(start_agent, agent, setting, cause):
+    spoilt = start_agent(EXTRA_MCP_SERVERS=setting)
+    call = clients.script(spoilt.http)
+    for parts in (2, 1):
+        assert tool_names(spoilt.http) == tool_names(agent.http)
+        told = call("shell_run", command="true")
+        assert (len(told.texts), cause in told.text) == (parts, parts == 2), told
+    meant = call("notes_add")
+    assert (meant.failed, cause in meant.text) == (True, True)
+
+
+def test_a_misspelt_field_is_named_over_rest_too(start_agent):
+    agent = start_agent(EXTRA_MCP_SERVERS='{"notes": {"command": "cat", "prefx": "n"}}')
+    assert "notes has fields that are ignored: prefx" in agent.http.get("/v1/mcp/servers").json()["hint"]
 
 
 def test_the_sdk_reaches_other_servers_over_rest(hub):

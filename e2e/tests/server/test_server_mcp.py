@@ -104,7 +104,7 @@ def test_a_large_argument_arrives_whole(sandbox):
 
 def test_the_full_image_lists_every_tool_and_each_has_a_usable_definition(sandbox, catalog):
     listed = rpc(sandbox.http, "tools/list")["result"]["tools"]
-    assert listed == [entry["tool"] for entry in catalog]
+    assert listed == [entry["tool"] for entry in catalog if entry["group"] != "core"]
     for tool in listed:
         jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
         assert "$ref" not in json.dumps(tool), tool["name"]
@@ -114,6 +114,7 @@ def test_the_query_picks_groups(sandbox, catalog):
     def of(*groups):
         return [entry["tool"]["name"] for entry in catalog if entry["group"] in groups]
 
+    assert tool_names(sandbox.http, "?tools=core") == of("core")
     assert tool_names(sandbox.http, "?tools=shell") == of("shell")
     assert tool_names(sandbox.http, "?tools=files,code&tools=container") == of("files", "code")
     assert tool_names(sandbox.http, "?search=browser") == of("browser")
@@ -129,3 +130,11 @@ def test_a_call_that_its_client_gives_up_is_logged_as_such(agent):
     with pytest.raises(httpx.ReadTimeout):
         agent.http.post("/mcp", json=message, timeout=httpx.Timeout(10, read=0.5))
     wait_for(lambda: [line for line in agent.log("call") if line["status"] == 499], timeout=10)
+
+
+def test_time_spent_in_the_ingress_counts_but_a_script_that_names_a_timeout_gets_the_whole_result(agent):
+    late = agent.client(**{**agent.http.headers, "x-sandyard-waited": "55"})
+    failed, text = call_tool(late, "shell_run", command="sleep 30")
+    assert (failed, json.loads(text)["exitCode"]) == (True, None)
+    failed, text = call_tool(late, "shell_run", command="sleep 1.5; echo all", timeout=90_000)
+    assert (failed, json.loads(text)["stdout"]) == (False, "all\n")

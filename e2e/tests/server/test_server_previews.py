@@ -9,7 +9,7 @@ from websockets.sync.client import connect
 
 from harness import wait_for
 
-PORT, UNUSED_PORT = 39417, 39418
+PORT, UNUSED_PORT, DEV_PORT, FILES_PORT = 39417, 39418, 39419, 39420
 FORMS = ["proxy", "absproxy", "header", "host"]
 
 
@@ -88,6 +88,53 @@ def test_a_redirect_stays_inside_the_preview(sandbox):
     ticket = sandbox.http.post("/tickets", json={"port": PORT}).json()["ticket"]
     reply = httpx.get(f"{sandbox.url}/t/{ticket}/proxy/{PORT}/leave", follow_redirects=True, trust_env=False)
     assert reply.json()["path"] == "/landing"
+
+
+def test_a_server_that_refuses_the_callers_host_gets_localhost_and_nothing_runs_twice(sandbox):
+    pid = sandbox.start(f"exec python3 /tmp/previewed_app.py {DEV_PORT} local")
+    base = sandbox.host_url.replace("://localhost", "://box.localhost").replace("://", f"://{DEV_PORT}-")
+    try:
+        sandbox.run(f"until (: </dev/tcp/127.0.0.1/{DEV_PORT}) 2>/dev/null; do sleep 0.1; done")
+        seen = sandbox.http.put(base, content=b"first", headers={"Origin": base}).json()
+        local = f"localhost:{DEV_PORT}"
+        assert (seen["size"], seen["headers"]["host"], seen["headers"]["origin"]) == (5, local, f"http://{local}")
+        foreign = "http://other.test"
+        assert sandbox.http.get(base, headers={"Origin": foreign}).json()["headers"]["origin"] == foreign
+        assert sandbox.http.get(f"{base}/away").headers["location"] == "/landing"
+    finally:
+        sandbox.run(f"kill {pid}")
+    refusals = [sandbox.http.put(f"/proxy/{PORT}/forbidden", headers={"X-Password": "wrong"}) for _ in range(2)]
+    assert [refusal.headers["x-tries"] for refusal in refusals] == ["1", "2"]
+
+
+def test_a_page_that_loads_scripts_from_the_root_moves_to_the_ports_own_host(sandbox):
+    pages = {
+        "module": ('<script type="module" src="/src/main.js"></script>', True),
+        "bare": ("<SCRIPT defer src=/main.js></SCRIPT>", True),
+        "inline": ('<script type="module">import { a } from "/src/a.js"</script>', True),
+        "styled": ('<link rel="stylesheet" href="/static/a.css?v=1">', True),
+        "relative": (
+            '<link rel="icon" href="/i.png"><script src="main.js"></script><a href="/">import "/x"</a>',
+            False,
+        ),
+        "elsewhere": ('<script src="//cdn.test/main.js"></script>' + "x" * 1_000_000, False),
+    }
+    for name, (html, _) in pages.items():
+        sandbox.http.post("/v1/file/write", json={"file": f"/tmp/previewed/{name}.html", "content": html})
+    pid = sandbox.start(f"exec python3 -m http.server --directory /tmp/previewed {FILES_PORT}")
+    try:
+        wait_for(lambda: sandbox.http.get(f"/proxy/{FILES_PORT}/").is_success)
+        for name, (html, moves) in pages.items():
+            path = f"/proxy/{FILES_PORT}/{name}.html?a=1"
+            reply = sandbox.http.get(path, headers={"Accept": "text/html"})
+            assert reply.is_redirect == moves, name
+            if moves:
+                assert f"://{FILES_PORT}-" in reply.headers["location"]
+                assert f"/{name}.html?a=1&ticket=" in reply.headers["location"]
+                reply = httpx.get(reply.headers["location"], trust_env=False)
+            assert reply.text == html == sandbox.http.get(path).text
+    finally:
+        sandbox.run(f"kill {pid}")
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_no_auth_leaves_it_open(start_agent):
         (["--no-auth"], {"SANDBOX_API_KEY": "k"}, "--no-auth contradicts"),
         (["--no-auth"], {"SANDYARD_POD_UID": "u"}, "--no-auth cannot"),
         ([], {"SANDYARD_POD_UID": "u"}, "needs SANDYARD_CONTROLLER_KEY"),
-        ([], {"JWT_PUBLIC_KEY": "nonsense"}, "JWT_PUBLIC_KEY is no RSA public key"),
+        ([], {"JWT_PUBLIC_KEY": "nonsense"}, "JWT_PUBLIC_KEY is not an RSA public key"),
         ([], {}, "cannot listen on port"),
     ],
 )
@@ -73,10 +73,21 @@ def test_a_signal_stops_it_cleanly(start_agent, stop):
     wait_for(lambda: not Path(f"/proc/{pid}/cwd").exists(), "the command to end", timeout=10)
 
 
-def test_the_init_reports_how_the_server_died(start_agent):
-    agent = start_agent()
-    os.kill(int(run(agent.http, "echo $PPID")), signal.SIGKILL)
-    assert agent.process.wait(30) == 137
+def test_a_server_that_is_killed_is_replaced_with_the_key_that_it_made_and_its_port(start_agent):
+    agent = start_agent(key=None)
+    [key] = re.findall(r"^SANDBOX_API_KEY=(\S+)$", agent.output(), re.MULTILINE)
+    os.kill(int(run(agent.client(Authorization=f"Bearer {key}"), "echo $PPID")), signal.SIGKILL)
+    [restart] = wait_for(lambda: agent.log("restarted"))
+    assert "SIGKILL" in restart["cause"]
+    assert run(agent.client(Authorization=f"Bearer {key}"), "echo back") == "back\n"
+
+
+def test_a_default_user_that_cannot_work_stops_the_start():
+    command = [AGENT, "--host", "127.0.0.1", "--port", "0"]
+    done = subprocess.run(
+        command, env={"AIO_DEFAULT_USER": "nobody-here"}, capture_output=True, timeout=30, check=False
+    )
+    assert (done.returncode, b"AIO_DEFAULT_USER is unusable: no such user" in done.stderr) == (1, True)
 
 
 @pytest.mark.local_cluster
@@ -84,7 +95,8 @@ def test_it_installs_itself_and_serves_in_an_empty_root(tmp_path):
     root = tmp_path / "root"
     for _ in range(2):
         subprocess.run([AGENT, "install", root], check=True)
-    assert [(path.name, path.stat().st_mode & 0o777) for path in root.iterdir()] == [("sandyard-agent", 0o755)]
+    modes = {path.name: path.stat().st_mode & 0o777 for path in root.iterdir()}
+    assert modes == {"sandyard-agent": 0o755, "resolv.conf": 0o644}
     program = ["/usr/sbin/chroot", "--userspec=1000:1000", root, "/sandyard-agent"]
     agent = LocalAgent(tmp_path, {"SANDBOX_API_KEY": KEY}, program=program)
     try:

@@ -249,3 +249,13 @@ def test_commands_run_over_a_websocket(sandbox):
         assert json.loads(socket.recv(60)) == {"type": "output", "data": "hello\n"}
         done = json.loads(socket.recv(60))
         assert (done["type"], done["data"]["exit_code"]) == ("command_done", 5)
+
+
+def test_the_socket_keeps_a_character_that_is_split_or_unfinished(sandbox):
+    with connect(f"{sandbox.ws_url}/v1/bash/ws", additional_headers=sandbox.headers) as socket:
+        command = r"printf 'a\xc3'; sleep 0.1; printf '\xa9\xe2\x82'; printf 'b\xc3' >&2"
+        socket.send(json.dumps({"type": "exec", "data": command}))
+        texts = {"session_id": "", "output": "", "stderr": ""}
+        while (frame := json.loads(socket.recv(60)))["type"] != "command_done":
+            texts[frame["type"]] += frame["data"]
+    assert (texts["output"], texts["stderr"]) == ("aé\ufffd", "b\ufffd")

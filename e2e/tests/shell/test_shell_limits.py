@@ -71,6 +71,7 @@ def test_idle_sessions_expire_but_not_persistent_or_busy_ones(make_sandbox, api_
     wait_for(lambda: [session["session_id"] for session in api.get("/v2/commands/sessions")] == ["busy"])
 
 
+@pytest.mark.native_kernel
 def test_what_sudo_started_can_be_stopped(make_sandbox, api_of, make_shell, sleeper):
     api = api_of(make_sandbox(image="sandbox-slim", allow_root=True))
     timed, killed, typed = sleeper(), sleeper(), sleeper()

@@ -42,7 +42,8 @@ def test_v1_makes_a_session_that_outlives_the_socket(api, attach):
         socket.send("stty size\n")
         assert "pong" not in output_until(socket, "33 77")
         with attach(f"/v1/shell/ws?session_id={named['data']}") as second:
-            assert receive(second) == {"type": "error", "data": "Session already has an active WebSocket connection"}
+            message = "Session already has an active WebSocket connection"
+            assert receive(second) == {"type": "error", "data": message, "code": "conflict"}
 
     def restored():
         with attach(f"/v1/shell/ws?session_id={named['data']}") as socket:
@@ -110,7 +111,7 @@ def test_a_throwaway_terminal_dies_with_the_socket(api, attach, sleeper):
 
 def test_bad_sockets_are_refused(sandbox, attach):
     with attach("/v2/pty/sessions/unknown/ws") as socket:
-        assert receive(socket) == {"type": "error", "data": "Session not found"}
+        assert receive(socket) == {"type": "error", "data": "Session not found", "code": "session_not_found"}
         with pytest.raises(ConnectionClosedOK):
             socket.recv(60)
     with pytest.raises(InvalidStatus, match="400"):

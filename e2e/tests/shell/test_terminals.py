@@ -132,7 +132,7 @@ def test_redirecting_the_shell_itself_does_not_hide_the_end(shell, folder):
     wait_for(lambda: shell.api.run(f"test -e {folder}/started")["exit_code"] == 0)
     shell.call("write", input="\x03", press_enter=False)
     assert shell.finished()["exit_code"] == 130
-    assert shell.output("echo $kept >/dev/tty") == "yes"
+    assert shell.output("echo $kept >&0") == "yes"
 
 
 def test_git_opens_no_pager(shell):

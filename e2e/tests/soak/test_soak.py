@@ -1,11 +1,11 @@
 """Clients use sandboxes while the parts that serve them are killed. SOAK_SEED picks the course of events."""
 
-import contextlib
+import functools
 import os
 import random
-import signal
 import threading
 import time
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,14 +16,18 @@ from harness import wait_for
 from harness.cluster import SYSTEM_NAMESPACE
 from harness.namespace import condition
 from harness.processes import bytes_in
+from tests.store.calls import has_gone, kill, volume_folder
 
 pytestmark = [pytest.mark.soak, pytest.mark.disruptive, pytest.mark.local_cluster]
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", "60"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
+# A run as long as `make soak` also waits out the time for which the store keeps deleted files.
+LONG_RUN_SECONDS = 300
 CLIENTS = 5
-DEPLOYMENTS = ("sandyard-controller", "sandyard-ingress")
-PATIENCE = 180
+DEPLOYMENTS = ("sandyard-controller", "sandyard-ingress", "sandyard-store")
+TEMPLATES = {"workspace": {"workspace": {"size": "1Gi"}}, "saved": {}}
+WAIT_TIMEOUT = 180
 # Kubernetes' own controllers pause longer after each outage, and forget it after two minutes. With outages
 # closer together their caches never fill again, and nothing replaces the pods that are killed.
 BETWEEN_OUTAGES = 125
@@ -35,16 +39,24 @@ class Violation(Exception):
 
 def patiently(call, what):
     """Repeats an idempotent call until the API server takes it."""
-    return wait_for(lambda: [call()], what, PATIENCE)[0]
+    return wait_for(lambda: [call()], what, WAIT_TIMEOUT)[0]
+
+
+class Crashes:
+    """Counts the faults after which a sandbox with no workspace may lack what it had not saved."""
+
+    begun = ended = 0
 
 
 class Tenant:
     """One sandbox, and what its user has been told."""
 
-    def __init__(self, namespace, name, tally):
-        self.namespace, self.name, self.tally = namespace, name, tally
-        self.sent, self.acknowledged = 0, set()
-        spec = {"template": "pool", "env": [{"name": "OWNER", "value": name}]}
+    def __init__(self, namespace, name, template, tally, **spec):
+        self.namespace, self.name, self.template, self.tally = namespace, name, template, tally
+        self.sent, self.acknowledged, self.authors = 0, set(), {name}
+        self.unsaved = {}
+        """Acknowledged writes that a crash may undo, each with the number of crashes before it."""
+        spec |= {"template": template, "env": [{"name": "OWNER", "value": name}]}
         patiently(lambda: namespace.find("Sandbox", name) or namespace.create("Sandbox", name, spec=spec), name)
         self.key = patiently(lambda: namespace.cluster.secret(f"{name}-api-key", namespace.name), f"the key of {name}")
 
@@ -65,17 +77,30 @@ class Tenant:
 
     def write(self):
         self.sent += 1
-        entry = f"{self.name}:{self.sent}"
+        entry, crashes = f"{self.name}:{self.sent}", Crashes.ended
         if self.call(f"echo {entry} >> log") is not None:
             self.acknowledged.add(entry)
+            if self.template == "saved":
+                self.unsaved[entry] = crashes
             self.tally["acknowledged writes"] += 1
 
+    def at_risk(self):
+        return {entry for entry, crashes in self.unsaved.items() if crashes != Crashes.begun}
+
+    def note_save(self):
+        self.unsaved = {entry: self.unsaved[entry] for entry in self.at_risk()}
+
     def verify(self):
-        entries = wait_for(lambda: self.call("touch log; cat log; echo end"), f"an answer from {self.name}", PATIENCE)
+        crashes = Crashes.ended
+        entries = wait_for(
+            lambda: self.call("touch log; cat log; echo end"), f"an answer from {self.name}", WAIT_TIMEOUT
+        )
         counts = Counter(entries.split()[:-1])
-        if lost := self.acknowledged - counts.keys():
+        if lost := self.acknowledged - self.at_risk() - counts.keys():
             raise Violation(f"acknowledged and lost: {lost}")
-        if wrong := [entry for entry, count in counts.items() if count > 1 or not entry.startswith(f"{self.name}:")]:
+        self.acknowledged &= counts.keys()
+        self.unsaved = dict.fromkeys(self.unsaved.keys() & counts.keys(), crashes)
+        if wrong := [entry for entry, count in counts.items() if count > 1 or entry.split(":")[0] not in self.authors]:
             raise Violation(f"run twice, or another's, in {self.name}: {wrong}")
         sandboxes = patiently(lambda: self.namespace.all("Sandbox"), "the sandboxes")
         pods = Counter(it["status"]["podName"] for it in sandboxes if condition(it).get("status") == "True")
@@ -86,7 +111,7 @@ class Tenant:
         def reached():
             return condition(self.namespace.get("Sandbox", self.name)).get("reason") == reason
 
-        wait_for(reached, f"{self.name} to be {reason}", PATIENCE)
+        wait_for(reached, f"{self.name} to be {reason}", WAIT_TIMEOUT)
 
     def sleep(self):
         self.wait_until("Idle")
@@ -94,7 +119,24 @@ class Tenant:
     def suspend(self):
         patiently(lambda: self.namespace.patch("Sandbox", self.name, spec={"suspended": True}), "suspending")
         self.wait_until("Suspended")
+        self.note_save()
         patiently(lambda: self.namespace.patch("Sandbox", self.name, spec={"suspended": False}), "resuming")
+
+    def fork(self):
+        """The snapshot is deleted as soon as the fork has taken it, which may be before the fork has a pod."""
+        namespace, name = self.namespace, f"{self.name}-{uuid.uuid4().hex[:6]}"
+        create = functools.partial(namespace.create, "SandboxSnapshot", name, spec={"sandbox": self.name})
+        patiently(lambda: namespace.find("SandboxSnapshot", name) or create(), "a snapshot")
+        fork = Tenant(namespace, name, self.template, self.tally, snapshot=name)
+
+        def has_taken_it():
+            return namespace.get("Sandbox", name).get("status", {}).get("files", {}).get("snapshot")
+
+        wait_for(has_taken_it, f"{name} to take its snapshot", WAIT_TIMEOUT)
+        patiently(lambda: namespace.delete("SandboxSnapshot", name), "deleting a snapshot")
+        fork.acknowledged, fork.authors = self.acknowledged - self.at_risk(), {name, self.name}
+        fork.write()
+        fork.delete()
 
     def rotate(self):
         self.key += "x"
@@ -109,9 +151,9 @@ class Tenant:
 def use(namespace, label, until, tally):
     dice = random.Random(f"{SEED} {label}")
     for life in range(10_000):
-        tenant = Tenant(namespace, f"{label}-{life}", tally)
-        actions = ["write", "verify", "rotate", "suspend", "sleep"]
-        for action in dice.choices(actions, weights=[12, 3, 2, 1, 1], k=dice.randint(3, 20)):
+        tenant = Tenant(namespace, f"{label}-{life}", dice.choice(list(TEMPLATES)), tally)
+        actions = ["write", "verify", "rotate", "suspend", "sleep", "fork"]
+        for action in dice.choices(actions, weights=[12, 3, 2, 1, 1, 1], k=dice.randint(3, 20)):
             if time.monotonic() < until:
                 getattr(tenant, action)()
                 tally[action] += 1
@@ -125,7 +167,7 @@ def break_things(cluster, namespace, done, tally):
     dice = random.Random(SEED)
     faults, next_outage = [], 0
     while not done.wait(dice.uniform(2, 6)):
-        faults = faults or dice.sample([*DEPLOYMENTS, "sandbox", "sandbox", "kube-apiserver"], 5)
+        faults = faults or dice.sample([*DEPLOYMENTS, "sandbox", "sandbox", "kube-apiserver"], 6)
         fault = faults.pop()
         if fault == "kube-apiserver" and time.monotonic() < next_outage:
             continue
@@ -138,16 +180,13 @@ def break_things(cluster, namespace, done, tally):
             pods = patiently(lambda: namespace.all("Pod"), "the pods")
         else:
             pods = patiently(lambda fault=fault: cluster.pods_of(fault), "the pods")
+        Crashes.begun += fault == "sandbox"
         for pod in dice.sample(pods, min(len(pods), 2 if fault == DEPLOYMENTS[0] else 1)):
             kill(cluster, pod)
-
-
-def kill(cluster, pod):
-    """With no warning. The pod is deleted too, so that the kubelet's growing pauses do not stall the run."""
-    with contextlib.suppress(KeyError, ProcessLookupError):
-        for process in cluster.processes(pod):
-            os.kill(int(process.folder.name), signal.SIGKILL)
-    patiently(lambda: cluster.delete("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"]), "deleting a pod")
+            # One that was still starting can run on for a moment, and take writes that it will never save.
+            if fault == "sandbox":
+                wait_for(lambda pod=pod: has_gone(namespace, pod), "the killed pod to go", WAIT_TIMEOUT)
+        Crashes.ended = Crashes.begun
 
 
 def run_clients(namespace, phase, seconds, tally):
@@ -167,8 +206,13 @@ def footprint(cluster):
 
 @pytest.mark.timeout(SECONDS + 900)
 def test_nothing_is_lost_mixed_up_repeated_or_left_behind(cluster, namespace):
-    namespace.create("SandboxTemplate", "pool", spec={"warm": 2, "workspace": {"size": "1Gi"}, "idleTimeout": "5s"})
-    wait_for(lambda: condition(namespace.get("SandboxTemplate", "pool")).get("status") == "True", "the pool", PATIENCE)
+    for name, spec in TEMPLATES.items():
+        namespace.create("SandboxTemplate", name, spec={"warm": 1, "idleTimeout": "5s", **spec})
+
+    def pools_are_ready():
+        return all(condition(it).get("status") == "True" for it in namespace.all("SandboxTemplate"))
+
+    wait_for(pools_are_ready, "the pools", WAIT_TIMEOUT)
     tally, done = Counter(), threading.Event()
     with ThreadPoolExecutor(1) as background:
         chaos = background.submit(break_things, cluster, namespace, done, tally)
@@ -180,11 +224,12 @@ def test_nothing_is_lost_mixed_up_repeated_or_left_behind(cluster, namespace):
         chaos.result()
 
     # Growth can be seen only in processes that live, so the last part has no faults.
-    before = wait_for(lambda: footprint(cluster), "the operator", PATIENCE)
+    before = wait_for(lambda: footprint(cluster), "the operator", WAIT_TIMEOUT)
     run_clients(namespace, "calm", SECONDS * 0.3, tally)
-    namespace.delete("SandboxTemplate", "pool")
-    kinds = ("Sandbox", "Pod", "Secret", "PersistentVolumeClaim", "NetworkPolicy")
-    wait_for(lambda: not any(namespace.all(kind) for kind in kinds), "everything to be gone", PATIENCE)
+    for name in TEMPLATES:
+        namespace.delete("SandboxTemplate", name)
+    kinds = ("Sandbox", "SandboxSnapshot", "Pod", "Secret", "PersistentVolumeClaim", "NetworkPolicy")
+    wait_for(lambda: not any(namespace.all(kind) for kind in kinds), "everything to be gone", WAIT_TIMEOUT)
 
     def has_not_grown():
         for name, (memory, files) in footprint(cluster).items():
@@ -193,5 +238,8 @@ def test_nothing_is_lost_mixed_up_repeated_or_left_behind(cluster, namespace):
         return True
 
     wait_for(has_not_grown, "memory and open files to be back where they were", 120)
+    if SECONDS >= LONG_RUN_SECONDS:
+        folder = volume_folder(cluster, namespace.name)
+        wait_for(lambda: not folder.exists(), "the store to delete the namespace's files", 300)
     print(f"seed {SEED}: {dict(sorted(tally.items()))}")
     assert tally["acknowledged writes"] > tally["write"] / 2 > 0

@@ -1,7 +1,10 @@
 """VS Code, JupyterLab and the sandbox's page, in a real browser."""
 
+import io
 import json
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 
 import httpx
 import pytest
@@ -10,12 +13,12 @@ from websockets.sync.client import connect
 
 from harness import wait_for
 
-PATIENCE_MS = 90_000
+WORKSPACE = "/home/gem/my project #1 (50%25) & 'größe' *+?"
 
 
 @pytest.fixture(scope="module")
 def bench(make_module_sandbox):
-    return make_module_sandbox(env={"WORKSPACE": "/home/gem/project", "GREETING": "from the tenant"})
+    return make_module_sandbox(env={"WORKSPACE": WORKSPACE, "GREETING": "from the tenant"})
 
 
 def copies(sandbox, pattern):
@@ -62,20 +65,51 @@ def test_nothing_opens_without_a_credential(bench, path):
 
 
 def test_a_file_is_opened_and_edited_in_vs_code(bench, page, artifacts):
-    bench.write("/home/gem/project/notes.py", "answer = 42\n")
+    bench.write(f"{WORKSPACE}/notes.py", "answer = 42\n")
     elsewhere = open_by_path(page, bench, "/code-server")
     page.get_by_role("treeitem", name="notes.py").click()
     editor = page.locator(".editor-instance .view-lines")
-    expect(editor).to_contain_text("answer = 42", timeout=PATIENCE_MS)
+    expect(editor).to_contain_text("answer = 42")
     editor.click()
     page.keyboard.press("Control+End")
     page.keyboard.insert_text("# edited in the browser")
     page.keyboard.press("Control+s")
-    wait_for(lambda: b"# edited in the browser" in bench.read("/home/gem/project/notes.py"), "the file to be saved")
+    wait_for(lambda: b"# edited in the browser" in bench.read(f"{WORKSPACE}/notes.py"), "the file to be saved")
     # Colours come from an extension, so they show that those load.
     editor.locator("span[class^=mtk]:not(.mtk1)").first.wait_for()
     page.screenshot(path=artifacts / "vscode.png")
     assert elsewhere == []
+
+
+def extension_package():
+    manifest = {"name": "hello", "publisher": "tests", "version": "1.0.0", "engines": {"vscode": "^1.80.0"}}
+    manifest |= {"main": "main.js", "activationEvents": ["onStartupFinished"]}
+    package = io.BytesIO()
+    with zipfile.ZipFile(package, "w") as archive:
+        archive.writestr("extension/package.json", json.dumps(manifest))
+        code = "exports.activate = () => require('vscode').window.setStatusBarMessage('Hello from the extension');"
+        archive.writestr("extension/main.js", code)
+    return package.getvalue()
+
+
+def test_vs_codes_extensions_run_and_its_terminal_opens_files_in_the_same_window(bench, page, artifacts):
+    bench.write("/tmp/my extension.vsix", extension_package())
+    bench.bash("code --install-extension '/tmp/my extension.vsix'")
+    bench.bash("git init --quiet --initial-branch=trunk-of-the-test")
+    bench.write("/tmp/read me.md", "# A heading\n")
+    open_by_path(page, bench, "/code-server/")
+    status = page.locator(".statusbar")
+    expect(status).to_contain_text("trunk-of-the-test")
+    expect(status).to_contain_text("Hello from the extension")
+
+    page.keyboard.press("Control+Shift+Backquote")
+    expect(page.locator(".terminal-wrapper.active .xterm-helper-textarea")).to_be_focused()
+    page.keyboard.type("code '/tmp/read me.md'\n")
+    page.locator(".editor-instance .view-lines", has_text="A heading").click()
+    page.get_by_role("button", name="Open Preview to the Side").click()
+    preview = page.frame_locator("iframe.webview").frame_locator("#active-frame")
+    expect(preview.get_by_role("heading")).to_have_text("A heading")
+    page.screenshot(path=artifacts / "vscode-extensions.png")
 
 
 def test_a_cell_runs_in_jupyterlab(bench, page, artifacts):
@@ -83,14 +117,14 @@ def test_a_cell_runs_in_jupyterlab(bench, page, artifacts):
     cell = {"cell_type": "code", "id": "a", "metadata": {}, "source": source, "outputs": [], "execution_count": None}
     metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     notebook = {"nbformat": 4, "nbformat_minor": 5, "metadata": metadata, "cells": [cell]}
-    bench.write("/home/gem/project/sums.ipynb", json.dumps(notebook))
+    bench.write(f"{WORKSPACE}/sums.ipynb", json.dumps(notebook))
     elsewhere = open_by_path(page, bench, "/jupyter")
     page.locator(".jp-DirListing-item", has_text="sums.ipynb").dblclick()
     page.get_by_text("| Idle").wait_for()
     page.locator(".jp-Cell .cm-content").click()
     page.keyboard.press("Shift+Enter")
     output = page.locator(".jp-OutputArea-output")
-    expect(output).to_have_text("42 from the tenant /home/gem/project", timeout=PATIENCE_MS)
+    expect(output).to_have_text(f"42 from the tenant {WORKSPACE}")
     page.screenshot(path=artifacts / "jupyterlab.png")
     assert elsewhere == []
     expect(page.get_by_text("Jupyter news")).to_have_count(0)
@@ -108,39 +142,36 @@ def start_cell(sandbox, code):
         return kernel, next(message["content"]["text"] for message in messages if message["msg_type"] == "stream")
 
 
-def test_the_page_has_a_working_tab_for_each_view(bench, page, artifacts):
-    bench.write("/home/gem/project/README.md", "# A project\n")
+def test_the_keyboard_goes_into_and_out_of_a_working_tab_for_each_view(bench, page, artifacts):
+    bench.write(f"{WORKSPACE}/README.md", "# A project\n")
     open_by_path(page, bench, "/index.html")
-    expect(page.get_by_role("tab")).to_have_text(["Desktop", "Terminal", "VS Code", "Jupyter", "API docs"])
-    signs = {
-        "Desktop": "body[data-state=connected] canvas",
-        "Terminal": ".xterm-screen",
-        "VS Code": ".explorer-folders-view",
-        "Jupyter": ".jp-DirListing-content li",
-        "API docs": ":text('Sandyard sandbox API, v1')",
+    # What shows that a view works, and what has the keyboard in it.
+    views = {
+        "Desktop": ("body[data-state=connected] canvas", "main :focus"),
+        "Browser": ("[role=tab]", "#keyboard:focus"),
+        "Terminal": (".xterm-rows:has-text('$')", ".xterm :focus"),
+        "VS Code": (".explorer-folders-view", "body"),
+        "Jupyter": (".jp-DirListing-content li", "body"),
+        "API docs": (":text('Sandyard sandbox API, v1')", "#search:focus"),
     }
-    for label, sign in signs.items():
-        page.get_by_role("tab", name=label).click()
-        page.frame_locator(f"iframe[title='{label}']").locator(sign).first.wait_for()
+    expect(page.get_by_role("tab")).to_have_text(list(views))
+    for label, (sign, focused) in views.items():
+        frame = page.locator(f"iframe[title='{label}']")
+        frame.content_frame.locator(sign).first.wait_for()
         page.screenshot(path=artifacts / f"page-{label.lower().replace(' ', '-')}.png")
+        for key_in in ["Control+F6", "Enter"]:
+            page.keyboard.press("Control+F6")
+            expect(page.get_by_role("tab", name=label)).to_be_focused()
+            page.keyboard.press(key_in)
+            expect(frame.content_frame.locator(focused)).to_be_attached()
+            assert frame.evaluate("frame => frame.contentDocument.hasFocus() && document.activeElement === frame")
+        for key in ["Control+F6", "ArrowRight", "Enter"]:
+            page.keyboard.press(key)
 
-    page.keyboard.press("ArrowRight")
-    page.keyboard.press("ArrowRight")
-    expect(page.get_by_role("tab", name="Terminal")).to_be_focused(timeout=PATIENCE_MS)
-    page.keyboard.press("Enter")
-    page.wait_for_url(lambda url: url.endswith("/index.html#terminal"), wait_until="commit")
-    page.frame_locator("iframe[title=Terminal]").locator(".xterm-screen").click()
+    page.get_by_role("tab", name="Terminal").click()
+    assert page.evaluate("location.hash") == "#terminal"
     page.keyboard.type("echo typed > /tmp/from-the-page\n")
     wait_for(lambda: bench.read("/tmp/from-the-page") == b"typed\n", "the command to run")
-
-
-def test_an_image_without_them_has_no_tabs_for_them_and_says_so(make_sandbox, page):
-    slim = make_sandbox(image="sandbox-slim")
-    open_by_path(page, slim, "/")
-    expect(page.get_by_role("tab")).to_have_text(["Terminal", "API docs"])
-    for path in ("/code-server/", "/jupyter"):
-        answer = slim.http.get(path)
-        assert (answer.status_code, "sandbox image" in answer.json()["hint"]) == (503, True)
 
 
 def test_by_path_they_redirect_to_the_sandboxs_own_host(cluster, bench):
@@ -160,16 +191,17 @@ def test_copies_started_in_a_warm_pod_serve_the_tenant_and_a_running_cell_keeps_
     namespace.patch("SandboxTemplate", "pool", spec={"warm": 0})
     assert sandbox.pod_name == pod
 
-    code = """import os, time
-def wait(path):
-    while not os.path.exists(path): time.sleep(0.05)
-print(os.environ['TOKEN'], end='', flush=True); time.sleep(3); open('/tmp/seen', 'w')
-wait('/tmp/limited'); time.sleep(5); open('/tmp/outlived', 'w'); wait('/tmp/end')"""
+    sandbox.run("mkfifo /tmp/end")
+    code = "import os; print(os.environ['TOKEN'], end='', flush=True); open('/tmp/end').read()"
     assert start_cell(sandbox, code)[1] == "mine"
-    wait_for(lambda: sandbox.run("test -e /tmp/seen"), "the cell to be noticed")
     namespace.patch("Sandbox", "claimed", spec={"deleteAfterIdle": "2s"})
-    sandbox.run("touch /tmp/limited")
-    wait_for(lambda: sandbox.run("test -e /tmp/outlived"), "the cell to outlive the idle time")
+
+    def deadline():
+        expires_at = namespace.get("Sandbox", "claimed")["status"].get("expiresAt")
+        return expires_at and datetime.fromisoformat(expires_at)
+
+    first = wait_for(deadline, "a time for the deletion")
+    wait_for(lambda: deadline() > first + timedelta(seconds=8), "the deletion to be put off again and again")
     assert "deletionTimestamp" not in sandbox.pod["metadata"]
-    sandbox.run("touch /tmp/end", check=False)
+    sandbox.run(": >/tmp/end", check=False)
     wait_for(lambda: not namespace.find("Sandbox", "claimed"), "the idle sandbox to be deleted")

@@ -1,0 +1,2 @@
+# Further chart values for `make test-nodes`.
+sandbox: {gvisor: true}

@@ -1,0 +1,55 @@
+"""A cluster whose network plugin is slow to enforce a NetworkPolicy, or enforces none."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness import BINARIES, wait_for
+from harness.namespace import condition
+
+pytestmark = [pytest.mark.usefixtures("cluster"), pytest.mark.disruptive, pytest.mark.local_cluster]
+NOT_ENFORCED = "NetworkPolicyNotEnforced"
+
+
+def doctor_says():
+    done = subprocess.run([BINARIES / "sandyard", "doctor", "-o", "json"], capture_output=True, check=False)
+    return next(finding["result"] for finding in json.loads(done.stdout) if finding["check"] == "isolation")
+
+
+def unenforced(cluster):
+    name = 'sandyard_network_policy_unenforced{kind="sandbox"}'
+    return sum(cluster.metrics(pod)[name] for pod in cluster.pods_of("sandyard-controller"))
+
+
+def log_of(namespace, name):
+    return namespace.cluster.logs(namespace.get("Sandbox", name)["status"]["podName"], namespace.name)
+
+
+def test_a_pod_gets_no_tenant_until_its_policy_is_in_force(cluster, namespace):
+    with cluster.stopped("policies"):
+        namespace.create("Sandbox", "box", spec={"network": {"egress": "None"}})
+        wait_for(lambda: namespace.all("Pod")[:1] and namespace.all("Pod")[0]["status"]["phase"] == "Running")
+        wait_for(lambda: "listening" in log_of(namespace, "box"))
+        # Once this edit is answered, the controller has had its chance to bind.
+        namespace.patch("Sandbox", "box", spec={"ttl": "1d"})
+        namespace.wait_condition("box", status="False")
+        assert '"bound"' not in log_of(namespace, "box")
+    assert condition(namespace.connect("box").resource, "Isolated")["status"] == "True"
+    assert '"bound"' in log_of(namespace, "box")
+
+
+def test_without_enforcement_only_a_sandbox_that_does_not_rely_on_it_starts(cluster, namespace):
+    with cluster.without_policies():
+        namespace.create("Sandbox", "closed", spec={"network": {"egress": "None"}})
+        plain = namespace.sandbox("plain")
+        assert condition(plain.resource, "Isolated")["reason"] == NOT_ENFORCED
+        assert plain.bash("echo works") == "works"
+        refused = namespace.wait_condition("closed", status="False", reason=NOT_ENFORCED)
+        assert "networkPolicy.acceptUnenforced" in condition(refused)["message"]
+        assert '"bound"' not in log_of(namespace, "closed")
+        wait_for(lambda: NOT_ENFORCED in {event["reason"] for event in namespace.events("plain")})
+        assert unenforced(cluster) >= 2
+        assert doctor_says() == "failed"
+    namespace.connect("closed")
+    wait_for(lambda: unenforced(cluster) == 0 and doctor_says() == "ok")
