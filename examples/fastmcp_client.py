@@ -4,7 +4,6 @@ pip install fastmcp
 """
 
 import asyncio
-import json
 import os
 
 from fastmcp import Client
@@ -14,7 +13,7 @@ from mcp.types import TextContent
 
 async def main() -> None:
     transport = StreamableHttpTransport(
-        f"{os.environ['SANDBOX_URL']}/mcp",
+        f"{os.environ['SANDBOX_URL']}/mcp?tools=core",
         # At the fleet's address the session's name picks the sandbox. A single sandbox ignores it.
         headers={"Authorization": f"Bearer {os.environ['SANDBOX_API_KEY']}", "x-session-id": "example"},
     )
@@ -24,10 +23,9 @@ async def main() -> None:
             result = await client.call_tool(tool, arguments)
             return "".join(part.text for part in result.content if isinstance(part, TextContent))
 
-        await call("fs_write", path="/tmp/numbers.txt", content="3\n7\n12\n5\n")
-        await call("execute_python", code="numbers = [int(line) for line in open('/tmp/numbers.txt')]")
-        result = json.loads(await call("execute_python", code="print(sum(numbers))"))
-        print("Sum:", "".join(result["logs"]["stdout"]), end="")
+        await call("write_file", path="/tmp/numbers.txt", text="3\n7\n12\n5\n")
+        await call("run_code", code="numbers = [int(line) for line in open('/tmp/numbers.txt')]")
+        print("Sum:", await call("run_code", code="print(sum(numbers))"), end="")
 
 
 asyncio.run(main())

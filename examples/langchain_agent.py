@@ -16,7 +16,7 @@ async def main(task: str) -> None:
     server = {
         "transport": "streamable_http",
         # A model does better with fewer tools.
-        "url": f"{os.environ['SANDBOX_URL']}/mcp?tools=shell,files,code",
+        "url": f"{os.environ['SANDBOX_URL']}/mcp?tools=core",
         "headers": {"Authorization": f"Bearer {os.environ['SANDBOX_API_KEY']}", "x-session-id": "example"},
     }
     tools = await MultiServerMCPClient({"sandbox": server}).get_tools()

@@ -8,7 +8,7 @@ import { CallToolResultSchema } from "@modelcontextprotocol/sdk/types.js";
 
 // At the fleet's address the session's name picks the sandbox. A single sandbox ignores it.
 const headers = { Authorization: `Bearer ${process.env.SANDBOX_API_KEY}`, "x-session-id": "example" };
-const url = new URL(`${process.env.SANDBOX_URL}/mcp`);
+const url = new URL(`${process.env.SANDBOX_URL}/mcp?tools=core`);
 const client = new Client({ name: "example", version: "1.0.0" });
 await client.connect(new StreamableHTTPClientTransport(url, { requestInit: { headers } }));
 
@@ -19,12 +19,11 @@ async function call(name: string, input: Record<string, string>): Promise<string
   return text;
 }
 
-await call("shell_run", { command: "printf '3\\n7\\n12\\n5' > /tmp/numbers.txt" });
+await call("run_command", { command: "printf '3\\n7\\n12\\n5' > /tmp/numbers.txt" });
 const code = `
   import { readFileSync } from "node:fs";
   const numbers: number[] = readFileSync("/tmp/numbers.txt", "utf8").split("\\n").map(Number);
   console.log(numbers.reduce((sum, number) => sum + number));
 `;
-const { logs } = JSON.parse(await call("execute_typescript", { code }));
-console.log("Sum:", logs.stdout.join("").trim());
+console.log("Sum:", (await call("run_code", { code, language: "typescript" })).trim());
 await client.close();

@@ -30,7 +30,7 @@ async def call(sandbox: Client[Any], name: str, arguments: str) -> str:
 async def main(task: str) -> None:
     transport = StreamableHttpTransport(
         # A model does better with fewer tools.
-        f"{os.environ['SANDBOX_URL']}/mcp?tools=shell,files,code",
+        f"{os.environ['SANDBOX_URL']}/mcp?tools=core",
         headers={"Authorization": f"Bearer {os.environ['SANDBOX_API_KEY']}", "x-session-id": "example"},
     )
     async with Client(transport) as sandbox, AsyncOpenAI() as model:

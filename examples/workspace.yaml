@@ -1,4 +1,4 @@
-# A sandbox that sleeps when unused and keeps its home directory. The next request wakes it.
+# A sandbox that sleeps when unused, with its home directory on a volume. The next request wakes it.
 apiVersion: sandyard.dev/v1alpha1
 kind: Sandbox
 metadata:

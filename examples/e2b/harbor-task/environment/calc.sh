@@ -1,0 +1,2 @@
+# shellcheck shell=sh
+add() { echo $(($1 - $2)); }
