@@ -23,7 +23,7 @@ pub enum JobKind {
     Helper,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct JobInfo {
     pub kind: JobKind,
     /// When its latest command or cell began.
@@ -42,7 +42,7 @@ pub struct Jobs(Mutex<HashMap<u32, Arc<Mutex<Record>>>>);
 
 impl Jobs {
     pub fn list(&self) -> HashMap<u32, JobInfo> {
-        self.0.lock().iter().map(|(pid, record)| (*pid, record.lock().info)).collect()
+        self.0.lock().iter().map(|(pid, record)| (*pid, record.lock().info.clone())).collect()
     }
 
     /// Call it before the signal, so that whoever sees the process end finds the cause.
@@ -78,7 +78,7 @@ impl Job {
     /// A new command or cell begins. What happened to earlier ones is not its cause.
     pub fn begin(&self) -> Moment {
         let (now, mut record) = (Moment::now(), self.record.lock());
-        (record.info.began, record.cause, record.is_out_of_memory) = (Some(now), None, false);
+        (record.info.began, record.cause, record.is_out_of_memory) = (Some(now.clone()), None, false);
         now
     }
 

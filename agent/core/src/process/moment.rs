@@ -1,29 +1,40 @@
 //! Distinguishes the processes that started after some instant from those that started before it.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use procfs::{Current, LoadAverage, Uptime};
 
-use super::tree::{ProcessInfo, all_processes};
+use super::tree::ProcessInfo;
 
 /// An instant, in the terms that order processes.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    tick: u64,
-    /// Orders the processes that started within one tick.
-    newest_pid: u32,
+#[derive(Clone)]
+pub struct Moment(Mark);
+
+#[derive(Clone)]
+enum Mark {
+    /// The id orders the processes that started within one tick.
+    Clock { tick: u64, newest_pid: u32 },
+    /// gVisor gives every process the start time 0, and its ids wrap at 65,536.
+    Living(Arc<HashSet<u32>>),
 }
 
 impl Moment {
     pub fn now() -> Self {
+        let Some(newest_pid) = newest_pid() else {
+            let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+            let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+            return Self(Mark::Living(Arc::new(pids.collect())));
+        };
         let ticks = |uptime: Uptime| (uptime.uptime * procfs::ticks_per_second() as f64).round() as u64;
-        let tick = Uptime::current().map_or(u64::MAX, ticks);
-        let newest_pid = newest_pid().or_else(|| all_processes().map(|process| process.pid).max());
-        Self { tick, newest_pid: newest_pid.unwrap_or(0) }
+        Self(Mark::Clock { tick: Uptime::current().map_or(u64::MAX, ticks), newest_pid })
     }
 
-    pub fn precedes(self, process: &ProcessInfo) -> bool {
-        // gVisor gives every process the start time 0.
-        let started = if process.started == 0 { self.tick } else { process.started };
-        (self.tick, self.newest_pid) < (started, process.pid)
+    pub fn precedes(&self, process: &ProcessInfo) -> bool {
+        match &self.0 {
+            Mark::Clock { tick, newest_pid } => (*tick, *newest_pid) < (process.started, process.pid),
+            Mark::Living(pids) => !pids.contains(&process.pid),
+        }
     }
 }
 

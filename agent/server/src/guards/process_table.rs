@@ -170,7 +170,9 @@ pub fn without_host<'a>(job: &[&'a Member]) -> Vec<&'a Member> {
 /// VS Code have terminals too, and what runs there is the user's and not the helper's.
 fn split_terminals(members: &mut [Member], jobs: &HashMap<u32, JobInfo>, own_terminal: i32) {
     let is_apart = |member: &Member| match jobs.get(&member.job) {
-        Some(JobInfo { kind: JobKind::Terminal, began }) => began.is_none_or(|began| !began.precedes(&member.process)),
+        Some(JobInfo { kind: JobKind::Terminal, began }) => {
+            !began.as_ref().is_some_and(|it| it.precedes(&member.process))
+        }
         Some(JobInfo { kind: JobKind::Helper, .. }) | None => ![0, own_terminal].contains(&member.process.terminal),
         Some(_) => false,
     };

@@ -8,7 +8,7 @@ use sandyard_core::process::{self, Moment, ProcessInfo, Signal};
 
 /// What `shell` has started since `moment`, and the shell's own group. Older jobs are left out, with whatever they
 /// have started since.
-fn started_since(leader: u32, shell: u32, moment: Moment) -> (Vec<ProcessInfo>, u32) {
+fn started_since(leader: u32, shell: u32, moment: &Moment) -> (Vec<ProcessInfo>, u32) {
     let (new, old): (Vec<_>, Vec<_>) = process::process_tree(leader).into_iter().partition(|it| moment.precedes(it));
     let shell_group = old.iter().find(|it| it.pid == shell).map_or(shell, |it| it.group);
     let old_groups: HashSet<u32> = old.iter().map(|it| it.group).filter(|group| *group != shell_group).collect();
@@ -21,7 +21,7 @@ fn started_since(leader: u32, shell: u32, moment: Moment) -> (Vec<ProcessInfo>, 
 }
 
 /// The group that `shell` started last since `moment`, which is most likely the one in front.
-pub fn newest_group(leader: u32, shell: u32, moment: Moment) -> Option<u32> {
+pub fn newest_group(leader: u32, shell: u32, moment: &Moment) -> Option<u32> {
     let (own, _) = started_since(leader, shell, moment);
     own.iter().filter(|it| it.parent == shell).max_by_key(|it| (it.started, it.pid)).map(|it| it.group)
 }
@@ -31,7 +31,7 @@ pub fn directory_of(pid: u32) -> Option<PathBuf> {
 }
 
 /// Kills what `shell` has started since `moment`.
-pub fn kill_since(leader: u32, shell: u32, moment: Moment) {
+pub fn kill_since(leader: u32, shell: u32, moment: &Moment) {
     let (doomed, shell_group) = started_since(leader, shell, moment);
     for victim in doomed {
         // Its group too, which takes any child that it has forked since the list was made.

@@ -83,7 +83,7 @@ impl LiveShell {
 
     /// The process group that the keyboard reaches. gVisor does not report it, and there it is a guess.
     pub fn foreground(&self) -> Option<u32> {
-        self.pty.master.foreground().or_else(|| jobs::newest_group(self.pty.leader.pid(), self.pid, self.job()?.began))
+        self.pty.master.foreground().or_else(|| jobs::newest_group(self.pty.leader.pid(), self.pid, &self.job()?.began))
     }
 
     /// Makes the shell abandon its command. SIGURG does that even if the program in front survives its SIGINT.

@@ -156,7 +156,7 @@ impl State {
         }
         let stopping = job.run.state.lock().stopping;
         if stopping.is_some() {
-            jobs::kill_since(shell.pty.leader.pid(), shell.pid, job.began);
+            jobs::kill_since(shell.pty.leader.pid(), shell.pid, &job.began);
         }
         self.conclude(&job.run, stopping.unwrap_or(ending));
     }

@@ -187,7 +187,7 @@ impl Terminal {
                 STOP_ROUNDS => _ = shell.pty.leader.signal(Signal::KILL),
                 _ => {
                     process::signal(shell.pid, Signal::INT);
-                    jobs::kill_since(shell.pty.leader.pid(), shell.pid, job.began);
+                    jobs::kill_since(shell.pty.leader.pid(), shell.pid, &job.began);
                 }
             });
             if let Ok(ending) = timeout(STOP_ROUND, run.ended()).await {
