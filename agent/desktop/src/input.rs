@@ -210,15 +210,18 @@ impl Desktop {
             Ok((client.pointer()?, to))
         });
         let (from, to) = pressed.await?;
-        // A page must have begun the drag before it sees the target, and have accepted there before the drop.
+        // A page must have begun the drag before it sees the target, and have accepted there before the drop. The
+        // browser learns of each a little after the page, so each gets two moves.
         let travelled = async {
-            for stop in [from.towards(to, 1, 2), to, to] {
+            for stop in [from.towards(to, 1, 3), from.towards(to, 2, 3), to, to] {
                 self.with_client(move |client| client.travel(stop)).await?;
                 self.sync_with_browser().await?;
             }
             Ok(())
         };
-        travelled.await.and(self.with_client(|client| client.button_up(Button::Left)).await)
+        travelled.await.and(self.with_client(|client| client.button_up(Button::Left)).await)?;
+        // A page that hears of this drag's end only after the next press starts no drag from that press.
+        self.sync_with_browser().await
     }
 
     /// If the browser has the focus, waits until its page has acted on the input so far and is ready for more.
