@@ -9,6 +9,8 @@ from harness.namespace import RUNTIME_CLASS
 from tests.guards.calls import cell, command, open_terminal, terminal, wait_for_notice
 
 LIMIT_MIB = 512
+# What the guard sets aside for gVisor itself, once it has run 150 processes.
+RUNTIME_MIB = 102 if RUNTIME_CLASS else 0
 TRIALS = int(os.environ.get("MEMORY_TRIALS", "2"))
 ONE = f"python3 -c 'b\"x\" * ({2 * LIMIT_MIB} << 20)'"
 SMALL = "python3 -c 'import time; held = b\"x\" * (5 << 20); time.sleep(100)'"
@@ -72,7 +74,8 @@ def test_a_command_can_use_85_percent(box):
 
 def test_page_cache_does_not_count(box):
     cached = f"head -c {LIMIT_MIB + 50}M /dev/zero >big && cat big >/dev/null"
-    assert box.bash(f"{cached} && {hold(LIMIT_MIB * 3 // 4)}; rm big") == str(LIMIT_MIB * 3 // 4)
+    held = LIMIT_MIB * 3 // 4 - RUNTIME_MIB
+    assert box.bash(f"{cached} && {hold(held)}; rm big") == str(held)
 
 
 def test_shells_larger_kernels_and_other_commands_live_on(box):
@@ -109,9 +112,15 @@ def test_files_in_shared_memory_count_and_their_writer_is_the_one_killed(box):
     assert cell(box, "print(len(held) >> 20)")["stdout"] == f"{LIMIT_MIB // 2}\n"
 
 
-def test_it_follows_a_resize_and_the_browser_lives_on(box):
+@pytest.mark.native_kernel
+def test_it_follows_a_resize(box):
     box.namespace.patch("Sandbox", box.name, spec={"resources": {"limits": {"memory": "1Gi"}}})
     wait_for(lambda: command(box, hold(700))["exit_code"] == 0, "the new limit")
+    assert "Its limit is 1 GiB" in command(box, hold(2000))["hint"]
+
+
+def test_the_browser_lives_on(namespace):
+    box = namespace.sandbox("browsing", resources={"limits": {"memory": "1Gi"}})
     page = "/v1/browser/page/evaluate"
     box.http.post(page, json={"expression": "window.kept = 'yes'"}).raise_for_status()
     assert "Its limit is 1 GiB" in command(box, hold(2000))["hint"]

@@ -13,14 +13,13 @@ use sandyard_core::{Context, privileges};
 use sandyard_protocol::binding::PodInfo;
 use tokio::sync::watch;
 
+use super::memory_gvisor::GvisorMeter;
+
 /// About what the kernel itself needs for a process: its stack, its smallest page tables and its bookkeeping.
 const KERNEL_BYTES_PER_PROCESS: u64 = 128 << 10;
 /// Each page takes 8 bytes in a page table, and as much again is allowed for tables that are not full.
 const BYTES_PER_PAGE_TABLE_BYTE: u64 = 256;
-/// gVisor's own processes count against the pod's limit, and nothing inside shows them. They take about 40 MiB. The
-/// rest is for what a program fills unseen, since gVisor counts pages every 10 ms at most.
-const GVISOR_BYTES: u64 = 64 << 20;
-const GVISOR_BYTES_PER_PROCESS: u64 = 512 << 10;
+pub const SHM: &str = "/dev/shm";
 
 #[derive(Clone, Copy)]
 pub struct Usage {
@@ -36,8 +35,7 @@ pub struct Meter {
     limit: Option<File>,
     stat: Option<File>,
     is_v2: bool,
-    /// Only under gVisor.
-    meminfo: Option<File>,
+    gvisor: Option<GvisorMeter>,
     pod: Option<watch::Receiver<Arc<PodInfo>>>,
 }
 
@@ -48,17 +46,16 @@ impl Meter {
         let names = [if is_v2 { "memory.max" } else { "memory.limit_in_bytes" }, "memory.stat"];
         let [limit, stat] = names.map(|name| File::open(group.path(name)).ok());
         let is_gvisor = stat.is_none() && sandyard_core::process::newest_pid().is_none();
-        let meminfo = is_gvisor.then(|| File::open("/proc/meminfo").ok()).flatten();
-        Self { limit, stat, is_v2, meminfo, pod: context.map(Context::pod) }
+        let gvisor = is_gvisor.then(GvisorMeter::new).flatten();
+        Self { limit, stat, is_v2, gvisor, pod: context.map(Context::pod) }
     }
 
     /// `None` with no limit.
     pub fn read(&self, processes: usize) -> Option<Usage> {
-        let mut buffer = [0; 4096];
-        if let Some(meminfo) = &self.meminfo {
-            let limit = self.pod.as_ref().and_then(|pod| pod.borrow().memory_limit_bytes);
-            return read_gvisor(reread(meminfo, &mut buffer)?, limit, processes);
+        if let Some(gvisor) = &self.gvisor {
+            return gvisor.read(self.pod.as_ref().and_then(|pod| pod.borrow().memory_limit_bytes), processes as u64);
         }
+        let mut buffer = [0; 4096];
         let limit = reread(self.limit.as_ref()?, &mut buffer)?.trim().parse().ok();
         let limit = limit.filter(|limit| (1..cgroup::UNLIMITED_FROM).contains(limit))?;
         let table = reread(self.stat.as_ref()?, &mut buffer)?;
@@ -77,24 +74,9 @@ impl Meter {
     }
 }
 
-fn reread<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
+pub fn reread<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
     let length = file.read_at(buffer, 0).ok()?;
     str::from_utf8(&buffer[..length]).ok()
-}
-
-/// gVisor's cgroup files lack the counts, but its `/proc/meminfo` is about this pod alone. It has too few of the usual
-/// lines for `procfs`.
-///
-/// Its total never follows a resize, and is the node's unless gVisor was started in the pod's own cgroup. So the limit
-/// in the binding comes first.
-fn read_gvisor(meminfo: &str, limit: Option<u64>, processes: usize) -> Option<Usage> {
-    let bytes = |name: &str| {
-        let kibibytes = meminfo.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
-        Some(kibibytes.parse::<u64>().ok()? << 10)
-    };
-    let limit = limit.or_else(|| bytes("MemTotal:")).filter(|limit| *limit > 0)?;
-    let kernel = GVISOR_BYTES + processes as u64 * GVISOR_BYTES_PER_PROCESS;
-    Some(Usage { limit, used: bytes("Active(anon):")? + kernel.min(limit / 2), shared: bytes("Shmem:")? })
 }
 
 /// Lets the memory guard run at once however many processes are busy, where that takes nothing from them.
@@ -121,7 +103,11 @@ pub fn holds_memory(pid: u32) -> bool {
 /// The shared memory that a process has mapped, or the files in memory that it is writing if they are larger.
 pub fn shared_bytes(pid: u32) -> u64 {
     let mapped = Process::new(pid.cast_signed()).and_then(|it| it.status()).ok().and_then(|it| it.rssshmem);
-    let is_in_memory = |path: &Path| rustix::fs::statfs(path).is_ok_and(|it| it.f_type == libc::TMPFS_MAGIC);
+    let is_in_memory = |path: &Path| {
+        // gVisor hides the type of a node's file system.
+        rustix::fs::statfs(path).is_ok_and(|it| it.f_type == libc::TMPFS_MAGIC)
+            || std::fs::read_link(path).is_ok_and(|file| file.starts_with(SHM))
+    };
     let mut seen = HashSet::new();
     let written: u64 = privileges::as_owner_of(pid, || {
         let files = super::disk_usage::open_for_writing(pid).filter(|(path, _)| is_in_memory(path));

@@ -9,6 +9,7 @@ mod disk;
 mod disk_usage;
 mod inotify;
 mod memory;
+mod memory_gvisor;
 mod memory_trigger;
 mod memory_usage;
 mod process_table;
