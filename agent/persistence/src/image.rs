@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use rustix::fs::{AtFlags, CWD, FileType, FsWord, OFlags, StatxFlags};
 use rustix::time::{ClockId, clock_gettime};
+use sandyard_core::process;
 use sandyard_snapshot::Time;
 
 use crate::fs::{self, Stat};
@@ -33,6 +34,7 @@ pub struct Image {
     started: Time,
     /// When the overlay was made, if older folders can be skipped.
     made: Option<Time>,
+    is_gvisor: bool,
     /// Where a folder of the image can be renamed, its files keep their times. So each folder's place is recorded.
     places: Option<Arc<HashSet<u64>>>,
 }
@@ -43,9 +45,12 @@ impl Image {
         let is_overlay = rustix::fs::statfs(root).is_ok_and(|it| it.f_type == OVERLAY_MAGIC);
         let born = rustix::fs::statx(CWD, root, AtFlags::empty(), StatxFlags::BTIME).ok();
         let born = born.filter(|it| is_overlay && it.stx_mask & StatxFlags::BTIME.bits() != 0);
-        let made = born.map(|it| fs::time(it.stx_btime));
-        let mut image = Self { root: root.to_owned(), started: Time::default(), made, places: None };
+        let (made, is_gvisor) = (born.map(|it| fs::time(it.stx_btime)), process::is_gvisor());
+        let mut image = Self { root: root.to_owned(), started: Time::default(), made, is_gvisor, places: None };
         image.started = image.now();
+        // gVisor's overlay has no birth time. Until now it has copied up only the folders above mounts, and every
+        // walk enters those.
+        let made = if is_gvisor { is_overlay.then_some(image.started) } else { made };
         image.made = made.filter(|made| renews_parents(root, *made));
         if !is_overlay || redirects_folders(root) {
             let mut places = HashSet::new();
@@ -69,7 +74,7 @@ impl Image {
     /// No file that is changed from now on gets an earlier time.
     pub fn now(&self) -> Time {
         let now = clock_gettime(ClockId::RealtimeCoarse);
-        let nanos = now.tv_nsec - if self.is_pruned() { 0 } else { FOREIGN_CLOCK_NANOS };
+        let nanos = now.tv_nsec - if self.is_pruned() && !self.is_gvisor { 0 } else { FOREIGN_CLOCK_NANOS };
         Time { seconds: now.tv_sec + nanos.div_euclid(1_000_000_000), nanos: nanos.rem_euclid(1_000_000_000) as u32 }
     }
 

@@ -20,7 +20,7 @@ pub use changes::ChangeMark;
 pub use command::{Command, Io, Options};
 pub use freeze::FreezeGuard;
 pub use limits::lower_priority_of_children;
-pub use moment::{Moment, newest_pid};
+pub use moment::{Moment, is_gvisor, newest_pid};
 pub use oom::{count_memory_guard_kills, kernel_kills, memory_guard_kills, prepare_oom_score};
 pub use running::{Event, Follower, Outcome, Process, Stream};
 pub use rustix::process::Signal;

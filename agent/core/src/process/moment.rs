@@ -19,15 +19,24 @@ enum Mark {
     Living(Arc<HashSet<u32>>),
 }
 
+impl Mark {
+    fn clock(newest_pid: u32) -> Option<Self> {
+        let tick = (Uptime::current().ok()?.uptime * procfs::ticks_per_second() as f64).round() as u64;
+        Some(Self::Clock { tick, newest_pid })
+    }
+
+    fn living() -> Option<Self> {
+        let entries = std::fs::read_dir("/proc").ok()?.flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        Some(Self::Living(Arc::new(pids.collect())))
+    }
+}
+
 impl Moment {
     pub fn now() -> Self {
-        let Some(newest_pid) = newest_pid() else {
-            let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-            let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-            return Self(Mark::Living(Arc::new(pids.collect())));
-        };
-        let ticks = |uptime: Uptime| (uptime.uptime * procfs::ticks_per_second() as f64).round() as u64;
-        Self(Mark::Clock { tick: Uptime::current().map_or(u64::MAX, ticks), newest_pid })
+        let mark = newest_pid().map_or_else(Mark::living, Mark::clock);
+        // If `/proc` cannot be read, no process counts as newer, so none is killed by mistake.
+        Self(mark.unwrap_or(Mark::Clock { tick: u64::MAX, newest_pid: 0 }))
     }
 
     pub fn precedes(&self, process: &ProcessInfo) -> bool {
@@ -41,4 +50,9 @@ impl Moment {
 /// The id that was last given to a process or thread of this container. gVisor does not report it.
 pub fn newest_pid() -> Option<u32> {
     LoadAverage::current().ok().map(|load| load.latest_pid).filter(|pid| *pid > 0)
+}
+
+/// Only gVisor reports that there are no processes at all.
+pub fn is_gvisor() -> bool {
+    LoadAverage::current().is_ok_and(|load| load.latest_pid == 0 && load.max == 0)
 }

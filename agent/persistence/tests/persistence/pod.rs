@@ -20,7 +20,7 @@ const IMAGE_FILES: [&str; 6] = ["a/a/a/c", "a/a/b", "a/b/a", "a/c", "b/b", "c"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Disk {
-    /// Every walk is a full one, as under gVisor.
+    /// Every walk is a full one, as under Kata.
     Plain,
     Overlay,
     /// An overlay on which the image's folders can be renamed.

@@ -45,7 +45,7 @@ impl Meter {
         let (group, is_v2) = (Cgroup::own("memory"), cgroup::is_v2(Path::new(cgroup::MOUNT)));
         let names = [if is_v2 { "memory.max" } else { "memory.limit_in_bytes" }, "memory.stat"];
         let [limit, stat] = names.map(|name| File::open(group.path(name)).ok());
-        let is_gvisor = stat.is_none() && sandyard_core::process::newest_pid().is_none();
+        let is_gvisor = stat.is_none() && sandyard_core::process::is_gvisor();
         let gvisor = is_gvisor.then(GvisorMeter::new).flatten();
         Self { limit, stat, is_v2, gvisor, pod: context.map(Context::pod) }
     }
