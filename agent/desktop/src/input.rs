@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use xkeysym::Keysym;
 
 use crate::Desktop;
@@ -246,14 +247,25 @@ impl Desktop {
         let borrowed = self.devices.borrowed.clone();
         let length = text.chars().count();
         let pauses = (pause + KEYSTROKE_ALLOWANCE) * length.min(MAX_TYPED_CHARACTERS) as u32;
-        self.with_client_for(pauses, move |client| {
+        let ((pasted, was_pasted), (handled, was_handled)) = (oneshot::channel(), oneshot::channel::<()>());
+        let typing = self.with_client_for(pauses, move |client| {
             if paste && length > 0 && !client.terminal_has_focus()? {
-                return client.paste(text, &mut borrowed.lock());
+                return client.paste(text, &mut borrowed.lock(), || {
+                    let _ = pasted.send(());
+                    let _ = was_handled.blocking_recv();
+                });
             }
             Error::check_range("the number of characters typed key by key", length, 0..=MAX_TYPED_CHARACTERS)?;
             client.with_keyboard(&mut borrowed.lock(), |board| board.type_text(&text, pause))
-        })
-        .await
+        });
+        // The browser passes the key on to its page, which reads the clipboard later still.
+        let page = async {
+            if was_pasted.await.is_ok() {
+                let _ = self.sync_with_browser().await;
+            }
+            drop(handled);
+        };
+        tokio::join!(typing, page).0
     }
 }
 

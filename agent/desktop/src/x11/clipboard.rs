@@ -112,8 +112,8 @@ impl Client {
         Ok(reads)
     }
 
-    /// Pastes `text` into the focused application, then puts back the text that the clipboard held.
-    pub fn paste(&self, text: String, borrowed: &mut BorrowedKeys) -> Result<()> {
+    /// Pastes `text` into the focused application, calls `wait`, and puts back the text that the clipboard held.
+    pub fn paste(&self, text: String, borrowed: &mut BorrowedKeys, wait: impl FnOnce()) -> Result<()> {
         let previous = self.clipboard().unwrap_or_default();
         let clipboard = self.atoms()?.CLIPBOARD;
         let lend = |text| self.own(clipboard, text, Audience::Applications);
@@ -122,6 +122,7 @@ impl Client {
         self.sync()?;
         // A busy application gets to the key late, and would then paste the text that was put back.
         self.wait_for_active_window()?;
+        wait();
         let was_read = reads.recv_timeout(PASTE_TIMEOUT).is_ok();
         for _ in 0..MAX_PASTE_READS {
             if reads.recv_timeout(PASTE_QUIET).is_err() {
