@@ -129,6 +129,10 @@ impl LiveShell {
         self.send(&held);
     }
 
+    pub fn would_enter_line(&self, input: &[u8]) -> bool {
+        matches!(self.phase, Phase::Idle) && input.iter().any(|byte| b"\r\n".contains(byte))
+    }
+
     /// Types `input`. If that enters a line at the prompt, returns the line as well as it can be told.
     pub fn type_input(&mut self, input: &[u8]) -> Result<Option<String>, Error> {
         if self.unsent.len() + self.held.len() + input.len() > MAX_UNSENT_BYTES {

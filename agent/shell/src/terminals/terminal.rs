@@ -168,12 +168,13 @@ impl Terminal {
         self.ensure_shell(&mut state)?;
         let size = state.size;
         let shell = state.shell.as_mut().ok_or(Error::NoSession)?;
-        if let Some(line) = shell.type_input(input)? {
+        // Before the shell gets the line, since it may start a process at once.
+        let began = shell.would_enter_line(input).then(|| shell.pty.leader.job().begin());
+        if let Some((line, began)) = shell.type_input(input)?.zip(began) {
             // Its first line of output is the echo of what was typed.
             let run = Arc::new(Run::new(line, Some(OUTPUT_CHARACTERS), size, String::new()));
             run.advance(Progress::Running);
-            shell.phase =
-                Phase::Running(Job { run, began: shell.pty.leader.job().begin(), _busy: self.context.busy() });
+            shell.phase = Phase::Running(Job { run, began, _busy: self.context.busy() });
         }
         Ok(())
     }
