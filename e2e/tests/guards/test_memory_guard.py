@@ -113,6 +113,17 @@ def test_files_in_shared_memory_count_and_their_writer_is_the_one_killed(box):
 
 
 @pytest.mark.native_kernel
+def test_a_writer_of_little_shared_memory_is_killed_in_place_of_a_kernel_near_the_limit(box):
+    cell(box, "held = []")
+    unused = f"{LIMIT_MIB * 9 // 10} - int(open('/proc/self/statm').read().split()[1]) // 256"
+    cell(box, f"held.append(b'x' * (({unused} - 35) << 20))")
+    result = command(box, f"head -c {LIMIT_MIB}M /dev/zero >/dev/shm/big")
+    box.bash("rm /dev/shm/big")
+    assert result["exit_code"] == 137
+    assert cell(box, "print(len(held))")["stdout"] == "1\n"
+
+
+@pytest.mark.native_kernel
 def test_it_follows_a_resize(box):
     box.namespace.patch("Sandbox", box.name, spec={"resources": {"limits": {"memory": "1Gi"}}})
     wait_for(lambda: command(box, hold(700))["exit_code"] == 0, "the new limit")

@@ -74,7 +74,7 @@ pub fn create_guards(context: &Context) -> Vec<(MemoryGuard, Option<Trigger>)> {
 impl MemoryGuard {
     /// With many processes, it stops early if usage reaches `give_up_at`.
     fn snapshot(&mut self, context: &Context, usage: Usage, give_up_at: u64) -> Snapshot {
-        let counts_shared = usage.shared > reserve(usage.limit);
+        let counts_shared = has_much_shared(usage);
         let (mut processes, mut sizes, mut is_partial) = (Vec::new(), HashMap::new(), false);
         for process in process::all_processes() {
             let shared = if counts_shared { shared_bytes(process.pid) } else { 0 };
@@ -110,7 +110,7 @@ impl MemoryGuard {
 
     fn plan(&self, now: &Snapshot, victims: &[Vec<&Member>], usage: Usage) -> Plan {
         let mut limit = format!("Its limit is {}", format_size(usage.limit));
-        if usage.shared > reserve(usage.limit) {
+        if has_much_shared(usage) {
             limit += ", and files in /dev/shm count against that";
         }
         let explain = |killed: &str| format!("The sandbox ran out of memory, so {killed}. {limit}.");
@@ -122,7 +122,9 @@ impl MemoryGuard {
 
     fn remember(&mut self, now: Snapshot, usage: Usage) {
         self.previous = self.latest.take();
-        let before = self.previous.as_ref().filter(|_| now.table.members.len() > MANY_PROCESSES);
+        // Under gVisor every snapshot is slow.
+        let needs_plan = now.table.members.len() > MANY_PROCESSES || self.meter.is_gvisor();
+        let before = self.previous.as_ref().filter(|_| needs_plan);
         let victims = before.and_then(|before| growing(before, &now, usage.limit));
         self.shared.set_plan(victims.map(|victims| self.plan(&now, &victims, usage)));
         self.latest = Some(now);
@@ -156,11 +158,21 @@ fn step(limit: u64) -> u64 {
     (reserve(limit) / 2).max(MIN_STEP_BYTES)
 }
 
+/// The least growth that marks a job as the cause.
+fn min_growth(limit: u64) -> u64 {
+    step(limit) / 4
+}
+
+/// Finding who holds shared memory is slow, so it is done only if that could mark a job as the cause.
+fn has_much_shared(usage: Usage) -> bool {
+    usage.shared >= min_growth(usage.limit)
+}
+
 /// What to kill in each job that has grown most. `None` if the processes have not grown enough to be the cause.
 fn growing<'a>(before: &Snapshot, now: &'a Snapshot, limit: u64) -> Option<Vec<Vec<&'a Member>>> {
     let growth = |member: &Member| now.size(member).saturating_sub(before.size(member));
     let total: u64 = now.table.members.iter().map(growth).sum();
-    let jobs = (total >= step(limit) / 4).then(|| now.table.heaviest_jobs(growth, total / 2))?;
+    let jobs = (total >= min_growth(limit)).then(|| now.table.heaviest_jobs(growth, total / 2))?;
     Some(jobs.iter().map(|job| victims_in(now, job, growth, limit)).collect())
 }
 

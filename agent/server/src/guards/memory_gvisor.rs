@@ -1,7 +1,7 @@
 //! Estimates a pod's memory under gVisor, whose cgroup files lack the counts.
 
-use std::cell::Cell;
 use std::fs::File;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::memory_usage::{SHM, Usage, reread};
 
@@ -12,19 +12,22 @@ const BYTES_PER_PROCESS: u64 = 256 << 10;
 /// gVisor keeps the heap that it needed for processes that have ended.
 const KEPT_BYTES_PER_PROCESS: u64 = 256 << 10;
 
+// All meters share these, since guards that disagree about the usage would act twice.
+static MOST_PROCESSES: AtomicU64 = AtomicU64::new(0);
+static HIGHEST_LIMIT: AtomicU64 = AtomicU64::new(0);
+
 pub struct GvisorMeter {
     /// It is about this pod alone, and has too few of the usual lines for `procfs`.
     meminfo: File,
     /// `/dev/shm`, if the node provides it. `meminfo` then leaves it out.
     outer_shm: Option<File>,
-    most_processes: Cell<u64>,
 }
 
 impl GvisorMeter {
     pub fn new() -> Option<Self> {
         let is_outer = |shm: &File| rustix::fs::fstatfs(shm).is_ok_and(|it| it.f_type != libc::TMPFS_MAGIC);
         let outer_shm = File::open(SHM).ok().filter(is_outer);
-        Some(Self { meminfo: File::open("/proc/meminfo").ok()?, outer_shm, most_processes: Cell::new(0) })
+        Some(Self { meminfo: File::open("/proc/meminfo").ok()?, outer_shm })
     }
 
     /// gVisor's total never follows a resize, and is the node's unless it was started in the pod's own cgroup. So a
@@ -37,9 +40,9 @@ impl GvisorMeter {
             Some(kibibytes.parse::<u64>().ok()? << 10)
         };
         let limit = limit.or_else(|| bytes("MemTotal:")).filter(|limit| *limit > 0)?;
-        self.most_processes.set(self.most_processes.get().max(processes));
-        let own = OWN_BYTES + processes * BYTES_PER_PROCESS + self.most_processes.get() * KEPT_BYTES_PER_PROCESS;
-        let outer = self.outer_shm_bytes(limit).unwrap_or(0);
+        let own =
+            OWN_BYTES + processes * BYTES_PER_PROCESS + raise(&MOST_PROCESSES, processes) * KEPT_BYTES_PER_PROCESS;
+        let outer = self.outer_shm_bytes(raise(&HIGHEST_LIMIT, limit)).unwrap_or(0);
         let used = bytes("Active(anon):")? + outer + own.min(limit / 2);
         Some(Usage { limit, used, shared: bytes("Shmem:")? + outer })
     }
@@ -49,4 +52,8 @@ impl GvisorMeter {
         // gVisor hides the type of a node's file system. One that is larger than the memory is a disk.
         (shm.f_blocks * shm.f_bsize <= limit).then(|| shm.f_blocks.saturating_sub(shm.f_bfree) * shm.f_bsize)
     }
+}
+
+fn raise(highest: &AtomicU64, value: u64) -> u64 {
+    highest.fetch_max(value, Ordering::Relaxed).max(value)
 }

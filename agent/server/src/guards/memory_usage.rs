@@ -50,6 +50,10 @@ impl Meter {
         Self { limit, stat, is_v2, gvisor, pod: context.map(Context::pod) }
     }
 
+    pub fn is_gvisor(&self) -> bool {
+        self.gvisor.is_some()
+    }
+
     /// `None` with no limit.
     pub fn read(&self, processes: usize) -> Option<Usage> {
         if let Some(gvisor) = &self.gvisor {
