@@ -34,6 +34,7 @@ RESOURCES = {
     "Lease": "apis/coordination.k8s.io/v1/leases",
     "Namespace": "api/v1/namespaces",
     "NetworkPolicy": "apis/networking.k8s.io/v1/networkpolicies",
+    "Ingress": "apis/networking.k8s.io/v1/ingresses",
     "Node": "api/v1/nodes",
     "PersistentVolume": "api/v1/persistentvolumes",
     "PersistentVolumeClaim": "api/v1/persistentvolumeclaims",

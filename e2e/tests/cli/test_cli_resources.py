@@ -182,6 +182,23 @@ def test_doctor_checks_what_only_the_clusters_owner_can_fix(cli, box, module_nam
     module_namespace.delete("ConfigMap", "cilium-config")
 
 
+def test_doctor_names_open_addresses_a_missing_runtime_and_a_proxys_timeout(cli, namespace):
+    settings = {"networkPolicy": {"privateRanges": []}, "sandbox": {"runtimeClassName": "missing"}}
+    namespace.create("ConfigMap", "sandyard-controller", data={"config.json": json.dumps(settings)})
+    backend = {"service": {"name": "none", "port": {"number": 80}}}
+    namespace.create("Ingress", "sandyard", spec={"ingressClassName": "traefik", "defaultBackend": backend})
+    labels = {"app.kubernetes.io/name": "traefik"}
+    pod = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a", "args": ["--ping"]}]}}
+    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": pod}
+    namespace.create("Deployment", "traefik", metadata={"labels": labels}, spec=spec)
+
+    done = cli("doctor", "--system-namespace", namespace.name, "-o", "json", status=1)
+    found = {finding["check"]: finding for finding in json.loads(done.stdout)}
+    assert [found[check]["result"] for check in ("ranges", "runtime", "proxy")] == ["warning", "failed", "warning"]
+    assert namespace.cluster.get("Service", "kubernetes", "default")["spec"]["clusterIP"] in found["ranges"]["detail"]
+    assert "RuntimeClass missing does not exist" in found["runtime"]["detail"]
+
+
 def test_it_works_as_a_kubectl_plugin(cli, tmp_path):
     (tmp_path / "kubectl-sandyard").symlink_to(cli.command[0])
     env = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}

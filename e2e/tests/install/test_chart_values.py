@@ -118,6 +118,15 @@ def test_the_service_monitor_selects_the_metrics_service(render):
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 
 
+@pytest.mark.parametrize("component", ["controller", "ingress", "egress"])
+def test_replicas_spread_over_nodes_and_a_drain_takes_one_at_a_time(render, component):
+    objects = render()
+    spec, budget = (objects[kind, f"sandyard-{component}"]["spec"] for kind in ("Deployment", "PodDisruptionBudget"))
+    assert (spec["replicas"], budget["maxUnavailable"], budget["selector"]) == (2, 1, spec["selector"])
+    [spread] = spec["template"]["spec"]["topologySpreadConstraints"]
+    assert (spread["topologyKey"], spread["labelSelector"]) == ("kubernetes.io/hostname", spec["selector"])
+
+
 def test_a_volume_has_one_store_that_blocks_no_drain_and_a_bucket_has_several(render):
     def shape(*settings):
         objects = render(*settings)

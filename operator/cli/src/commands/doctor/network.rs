@@ -58,7 +58,7 @@ pub(super) async fn private_ranges(cluster: &Cluster, settings: &Value) -> Resul
     for node in nodes::all(cluster).await? {
         own.extend(node.spec.and_then(|spec| spec.pod_cidrs).unwrap_or_default());
         let addresses = node.status.and_then(|status| status.addresses).unwrap_or_default();
-        own.extend(addresses.into_iter().filter(|it| it.type_ == "InternalIP").map(|it| it.address));
+        own.extend(addresses.into_iter().map(|it| it.address));
     }
     own.retain(|text| {
         let range = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
