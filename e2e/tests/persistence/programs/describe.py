@@ -5,12 +5,16 @@ import hashlib
 import json
 import os
 import stat
+import subprocess
 
 MOUNTS = {line.split()[4].encode() for line in open("/proc/self/mountinfo")} - {b"/", b"/home/gem"}  # noqa: SIM115
 # Large, and the tests change no content there.
 UNREAD = (b"/opt/conda/", b"/usr/lib/", b"/usr/bin/", b"/usr/local/bin/sandyard", b"/usr/local/bin/micromamba")
 # Each pod's runtime or agent writes in these.
 RESTAMPED = {b"/", b"/etc", b"/home", b"/run", b"/opt", b"/tmp", b"/var/tmp", b"/home/gem"}
+# gVisor's overlay also stamps the folder above one that is written to.
+if "gvisor" in subprocess.getoutput("dmesg").lower():
+    RESTAMPED.add(b"/var")
 tree: dict[str, str] = {}
 first_names: dict[int, bytes] = {}
 
