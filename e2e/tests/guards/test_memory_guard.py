@@ -113,14 +113,14 @@ def test_files_in_shared_memory_count_and_their_writer_is_the_one_killed(box):
 
 
 @pytest.mark.native_kernel
-def test_a_writer_of_little_shared_memory_is_killed_in_place_of_a_kernel_near_the_limit(box):
-    cell(box, "held = []")
-    unused = f"{LIMIT_MIB * 9 // 10} - int(open('/proc/self/statm').read().split()[1]) // 256"
-    cell(box, f"held.append(b'x' * (({unused} - 35) << 20))")
-    result = command(box, f"head -c {LIMIT_MIB}M /dev/zero >/dev/shm/big")
+def test_a_writer_of_little_shared_memory_is_killed_in_place_of_a_kernel_near_the_limit(namespace):
+    box = namespace.sandbox("nearly-full", resources={"limits": {"memory": "2Gi"}})
+    # This leaves less than the guard's reserve of 205 MiB, and more than the 102 MiB between two of its looks.
+    own = "int(open('/proc/self/statm').read().split()[1]) // 256"
+    assert cell(box, f"held = b'x' * (({2048 * 9 // 10} - {own} - 185) << 20); print('held')")["stdout"] == "held\n"
+    assert command(box, "head -c 1G /dev/zero >/dev/shm/big")["exit_code"] == 137
     box.bash("rm /dev/shm/big")
-    assert result["exit_code"] == 137
-    assert cell(box, "print(len(held))")["stdout"] == "1\n"
+    assert cell(box, "print(held[:1])")["stdout"] == "b'x'\n"
 
 
 @pytest.mark.native_kernel
