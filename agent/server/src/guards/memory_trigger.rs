@@ -49,8 +49,9 @@ impl Shared {
         let raised = self.raised.load(Ordering::SeqCst);
         let usage @ Usage { limit, used, .. } = meter.read(processes)?;
         let usual = limit - reserve(limit);
-        // The limit may have been lowered.
-        if used < usual || raised > halfway(used.max(limit), limit) {
+        // A killed writer leaves usage at about `usual`, and the command that removes its file must not count as a new
+        // crossing. The limit may also have been lowered.
+        if used < usual - reserve(limit) / 8 || raised > halfway(used.max(limit), limit) {
             let _ = self.raised.compare_exchange(raised, 0, Ordering::SeqCst, Ordering::SeqCst);
         }
         Some((usage, usual.max(self.raised.load(Ordering::SeqCst))))
