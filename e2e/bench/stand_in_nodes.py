@@ -7,11 +7,15 @@ import hashlib
 import hmac
 import ipaddress
 import json
+import ssl
+import subprocess
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from harness import Namespace, wait_for
 from harness.cluster import Object
@@ -23,9 +27,10 @@ PODS_PER_NODE = 500
 PLACEMENT = {"nodeSelector": {LABEL: "true"}, "tolerations": [{"operator": "Exists"}]}
 
 
-def _proof(pod_uid: str, nonce: str, address: str) -> str:
+def _proof(pod_uid: str, nonce: str, address: str, certificate: bytes) -> str:
     """As agent/protocol/src/hello.rs defines it."""
-    message = b"".join(len(field).to_bytes(8) + field.encode() for field in ("pod hello", nonce, address))
+    fields = (b"pod hello", nonce.encode(), address.encode(), certificate)
+    message = b"".join(len(field).to_bytes(8) + field for field in fields)
     return hmac.new(pod_uid.encode(), message, hashlib.sha256).hexdigest()
 
 
@@ -34,6 +39,15 @@ class _Agents(ThreadingHTTPServer):
 
     def __init__(self) -> None:
         super().__init__(("", CONTROL_PORT), _Agent)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.num_tickets = 0
+        with tempfile.TemporaryDirectory() as folder:
+            key, certificate = Path(folder, "key"), Path(folder, "certificate")
+            command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-noenc", "-subj", "/CN=agent"]
+            subprocess.run([*command, "-keyout", key, "-out", certificate], capture_output=True, check=True)
+            context.load_cert_chain(certificate, key)
+            self.certificate = ssl.PEM_cert_to_DER_cert(certificate.read_text())
+        self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.pod_uids: dict[str, str] = {}
         self.bound_at: dict[str, float] = {}
 
@@ -49,8 +63,8 @@ class _Agent(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self.send_response_only(204)
-        proof = _proof(self.server.pod_uids[self._address], self.headers["x-sandyard-nonce"], self._address)
-        self.send_header("x-sandyard-proof", proof)
+        uid, nonce = self.server.pod_uids[self._address], self.headers["x-sandyard-nonce"]
+        self.send_header("x-sandyard-proof", _proof(uid, nonce, self._address, self.server.certificate))
         self.end_headers()
 
     def do_PUT(self) -> None:
@@ -58,6 +72,9 @@ class _Agent(BaseHTTPRequestHandler):
         self._answer(204, b"")
 
     def do_POST(self) -> None:
+        if self.path == "/call-back":
+            self._answer(204, b"")
+            return
         idle = time.monotonic() - self.server.bound_at[self._address]
         self._answer(200, json.dumps({"idleMs": round(idle * 1000), "asleep": False}).encode())
 

@@ -198,10 +198,10 @@ class Cluster:
         return f"/proc/{(DAEMONS / 'node').read_text().split()[0]}/ns/net"
 
     @contextmanager
-    def forward(self, address: str, port: int) -> Iterator[str]:
+    def forward(self, address: str, port: int, scheme: str = "http") -> Iterator[str]:
         """Yields a loopback URL for a pod's or a Service's address in the local cluster."""
         with closing(Forwarder(self.network, (address, port))) as forwarder:
-            yield f"http://127.0.0.1:{forwarder.port}"
+            yield f"{scheme}://127.0.0.1:{forwarder.port}"
 
     @contextmanager
     def stopped(self, component: str = "kube-apiserver") -> Iterator[None]:

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use sandyard_protocol::egress::relay::{copy, reset_on_close, tune};
-use sandyard_protocol::egress::tunnel::{self, Answer, Open, Outcome};
+use sandyard_protocol::egress::tunnel::{self, Answer, Challenge, Open, Outcome};
 use tokio::net::TcpStream;
 
 use crate::network::{Grant, Network};
@@ -63,10 +63,11 @@ async fn open(grant: &Grant, host: &str, port: Option<u16>) -> io::Result<TcpStr
     let address = grant.access.gateway.ok_or_else(|| io::Error::other("it has no Service"))?;
     let gateway = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
     tune(&gateway)?;
+    let challenge: Challenge = tokio::time::timeout(CONNECT_TIMEOUT, tunnel::receive(&gateway)).await??;
     let open = Open {
         namespace: grant.namespace.clone(),
         sandbox: grant.sandbox.clone(),
-        credential: grant.access.credential.clone(),
+        proof: challenge.prove(&grant.access.credential, host, port),
         host: host.to_owned(),
         port,
     };

@@ -1,9 +1,6 @@
 //! The signed message that gives a pod its sandbox.
 //!
-//! In the agent's state folder: `base64url(JSON) "." base64url(Ed25519 signature of the first part)`. On the wire,
-//! that text is [`sealed`].
-
-pub mod sealed;
+//! On the wire and in the agent's state folder: `base64url(JSON) "." base64url(Ed25519 signature of the first part)`.
 
 use std::collections::BTreeMap;
 

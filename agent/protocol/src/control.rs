@@ -9,9 +9,9 @@ pub const MAX_WAIT: Duration = Duration::from_secs(5);
 /// The most characters in each text of a report.
 pub const MAX_REPORTED_CHARS: usize = 900;
 
-/// `PUT` a signed binding, sealed if the greeting gave a key. When it is taken, 200 with a [`BindingReport`], or 204
-/// for an empty one; 409 with [`StaleBinding`] when it is old; otherwise 403 with the reason as
-/// text. Taking a binding is activity only the first time, and always ends an agreement to sleep.
+/// `PUT` a signed binding. When it is taken, 200 with a [`BindingReport`], or 204 for an empty one; 409 with
+/// [`StaleBinding`] when it is old; otherwise 403 with the reason as text. Taking a binding is activity only the first
+/// time, and always ends an agreement to sleep.
 pub const BINDING_PATH: &str = "/binding";
 
 /// `POST` an [`IdleQuery`] with a ticket of scope `Control` in the ticket header, and get an [`IdleReport`].
@@ -21,9 +21,19 @@ pub const IDLE_PATH: &str = "/idle";
 /// agreed to sleep, and is not activity.
 pub const SAVE_PATH: &str = "/save";
 
-/// `PUT` a signed [`crate::files::Preload`], sealed as a binding is, and get a [`BindingReport`] of the restore. A repeat
-/// joins the restore that is in progress or done. 403 if it is not valid, or the pod is bound.
+/// `PUT` a signed [`crate::files::Preload`], and get a [`BindingReport`] of the restore. A repeat joins the restore that
+/// is in progress or done. 403 if it is not valid, or the pod is bound.
 pub const PRELOAD_PATH: &str = "/preload";
+
+/// `POST` a [`CallBack`], and get 204 once the agent has started to connect. It keeps trying while the caller's
+/// connection stays open. An older agent answers 404.
+pub const CALL_BACK_PATH: &str = "/call-back";
+
+/// Asks the agent to connect to this port of the caller's address, which tests the pod's egress rules.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CallBack {
+    pub port: u16,
+}
 
 /// The state of an agent that has just taken a binding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,6 +16,7 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use self::name::HostPattern;
+use self::tunnel::{Challenge, Open};
 use crate::mac;
 use crate::secrets::RootSecret;
 
@@ -114,7 +115,7 @@ impl Caller<'_> {
         hex::encode(root.derive("egress credential", &[self.sandbox_uid.as_bytes(), self.pod_name.as_bytes()]))
     }
 
-    pub fn verify(self, root: &RootSecret, credential: &str) -> bool {
-        mac::equal(self.credential(root).as_bytes(), credential.as_bytes())
+    pub fn verify(self, root: &RootSecret, challenge: &Challenge, open: &Open) -> bool {
+        mac::equal(challenge.prove(&self.credential(root), &open.host, open.port).as_bytes(), open.proof.as_bytes())
     }
 }

@@ -5,13 +5,16 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::tls::PublicKey;
+
 /// An agent restores once in each container, from the first binding that it takes. If that binding has no access, or is
 /// [`Self::fresh`] and no earlier container of the pod was bound, there is nothing to restore. A later binding may
-/// bring access, withdraw it, or change the address, the token or [`Self::saves`]; it never names other files.
+/// bring access, withdraw it, or change the address, the key, the token or [`Self::saves`]; it never names other files.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FilesAccess {
     pub address: SocketAddr,
+    pub store_key: PublicKey,
     /// A signed [`crate::store::Grant`].
     pub token: String,
     /// This pod's image, as an [`ImageLabel`].

@@ -2,8 +2,8 @@
 //!
 //! The controller sends each pod a signed [`binding`], which holds a ticket secret, through the calls in [`control`].
 //! The ingress checks a caller's key against a digest ([`secrets`]) and replaces it with a [`ticket`], which the agent
-//! checks with the same code. Both verify a pod with the [`hello`] handshake before they trust its address. `store` and
-//! `egress` are the agent's protocols with the store and the gateway.
+//! checks with the same code. Both verify a pod with the [`hello`] handshake, inside [`tls`], before they trust its
+//! address. `store` and `egress` are the agent's protocols with the store and the gateway.
 //!
 //! Every format here is stored, or is used between different releases. Add to it, and never change it.
 
@@ -26,3 +26,4 @@ pub mod secrets;
 pub mod store;
 pub mod theme;
 pub mod ticket;
+pub mod tls;

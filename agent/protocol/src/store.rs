@@ -1,8 +1,8 @@
 //! The calls that an agent, and the controller, make to the store.
 //!
-//! Each call is plain HTTP/1.1 with `Authorization: Bearer` and a signed [`Grant`]. The store knows nothing of the
-//! format: a save is a manifest and a list of objects, all named by their BLAKE3 hash. A pod can read or list an object
-//! only if it is part of its sandbox's latest save, or if the pod has uploaded it since.
+//! Each call is HTTP/1.1 over [`crate::tls`], with `Authorization: Bearer` and a signed [`Grant`]. The store knows
+//! nothing of the format: a save is a manifest and a list of objects, all named by their BLAKE3 hash. A pod can read or
+//! list an object only if it is part of its sandbox's latest save, or if the pod has uploaded it since.
 //!
 //! A failure has the status of its [`Code`] and a [`Refusal`] as its body. Every call can safely be repeated.
 

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context as _, ensure};
 use sandyard_core::{Context, Start, TenantEnv, home};
-use sandyard_protocol::{hello, pod, secrets};
+use sandyard_protocol::{hello, pod, secrets, tls};
 use sandyard_telemetry::Service;
 use sandyard_telemetry::settings::{HEADER_VARIABLES, Settings};
 use tokio::signal::unix::{SignalKind, signal};
@@ -147,13 +147,14 @@ async fn serve(
     let [stop, terminate, interrupt, hangup] =
         [process::STOP.as_raw(), libc::SIGTERM, libc::SIGINT, libc::SIGHUP].map(SignalKind::from_raw).map(signal);
     let (mut stop, mut terminate, mut interrupt, mut hangup) = (stop?, terminate?, interrupt?, hangup?);
-    let api = Listener::new(api, MAX_API_CONNECTIONS)?;
+    let tls = pod.is_some().then(tls::Server::random);
+    let api = Listener::new(api, MAX_API_CONNECTIONS, tls.clone())?;
     let address = api.address()?;
     let (mut own_ports, mut control) = (vec![address.port()], None);
     let has_kept_binding = if let Some((pod, socket)) = pod {
         own_ports.push(pod::CONTROL_PORT);
         let bindings = Bindings::new(pod, context.clone(), access.clone());
-        control = Some((bindings, Listener::new(socket, MAX_CONTROL_CONNECTIONS)?));
+        control = Some((bindings, Listener::new(socket, MAX_CONTROL_CONNECTIONS, tls)?));
         context.is_bound()
     } else {
         context.set_tenant_env(TenantEnv::new());

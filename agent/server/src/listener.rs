@@ -1,9 +1,10 @@
-//! Accepts connections and speaks HTTP/1.1 on them.
+//! Accepts connections and speaks HTTP/1.1 on them, in a pod also over TLS.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 use sandyard_core::{ActivityGuard, ConnectionInterceptor};
+use sandyard_protocol::hello::Channel;
+use sandyard_protocol::tls;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
@@ -35,6 +38,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 pub struct Listener {
     socket: TcpListener,
     max_connections: usize,
+    tls: Option<tls::Server>,
 }
 
 /// What a port does with a new connection when it is full.
@@ -48,9 +52,11 @@ pub enum OverflowPolicy {
 
 /// In the extensions of every request. It lasts as long as the socket, also after an upgrade.
 pub struct Connection {
-    /// The agent's own end.
-    pub address: IpAddr,
+    pub channel: Channel,
+    pub peer: IpAddr,
     pub upgraded: OnceLock<ActivityGuard>,
+    /// The sockets with which the agent is trying to reach the peer.
+    pub call_backs: OnceLock<[OwnedFd; 2]>,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -64,8 +70,8 @@ pub fn bind(host: Option<IpAddr>, port: u16) -> anyhow::Result<std::net::TcpList
 }
 
 impl Listener {
-    pub fn new(socket: std::net::TcpListener, max_connections: usize) -> io::Result<Self> {
-        Ok(Self { socket: TcpListener::from_std(socket)?, max_connections })
+    pub fn new(socket: std::net::TcpListener, max_connections: usize, tls: Option<tls::Server>) -> io::Result<Self> {
+        Ok(Self { socket: TcpListener::from_std(socket)?, max_connections, tls })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -98,7 +104,8 @@ impl Listener {
                         refuse(&stream, self.max_connections);
                         continue;
                     };
-                    let task = tokio::spawn(serve_connection(stream, place, head_timeout, answer.clone()));
+                    let task =
+                        tokio::spawn(serve_connection(stream, self.tls.clone(), place, head_timeout, answer.clone()));
                     evictable.extend((overflow == OverflowPolicy::CloseOldest).then_some(task));
                 }
                 Err(error) => {
@@ -110,10 +117,14 @@ impl Listener {
     }
 }
 
-fn listen(host: IpAddr, port: u16) -> io::Result<std::net::TcpListener> {
+/// A TCP socket of the family of `host`, which never blocks.
+pub fn new_socket(host: IpAddr) -> io::Result<OwnedFd> {
     let family = if host.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
-    let socket =
-        rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
+    Ok(rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?)
+}
+
+fn listen(host: IpAddr, port: u16) -> io::Result<std::net::TcpListener> {
+    let socket = new_socket(host)?;
     if host.is_ipv6() {
         sockopt::set_ipv6_v6only(&socket, false)?;
     }
@@ -129,6 +140,7 @@ fn listen(host: IpAddr, port: u16) -> io::Result<std::net::TcpListener> {
 
 async fn serve_connection<F>(
     stream: TcpStream,
+    tls: Option<tls::Server>,
     place: OwnedSemaphorePermit,
     head_timeout: Duration,
     answer: impl Fn(Request) -> F,
@@ -137,8 +149,10 @@ where
     F: Future<Output = Response> + Send + 'static,
 {
     stream.set_nodelay(true)?;
+    let peer = stream.peer_addr()?.ip();
+    let (stream, channel) = tokio::time::timeout(head_timeout, tls::accept_on_agent(stream, tls.as_ref())).await??;
     let connection =
-        Arc::new(Connection { address: stream.local_addr()?.ip(), upgraded: OnceLock::new(), _permit: place });
+        Arc::new(Connection { channel, peer, upgraded: OnceLock::new(), call_backs: OnceLock::new(), _permit: place });
     let owner = connection.clone();
     let stream = InspectReader::new(stream, move |_| {
         let _lives_with_the_socket = &owner;

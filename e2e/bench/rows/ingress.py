@@ -28,7 +28,8 @@ http {{
         listen 127.0.0.1:{port};
         location {prefix}/ {{
             if ($http_authorization != "Bearer {key}") {{ return 401; }}
-            proxy_pass http://sandbox/;
+            proxy_pass https://sandbox/;
+            proxy_ssl_protocols TLSv1.3;
             proxy_http_version 1.1;
             proxy_set_header Connection "";
             proxy_set_header Authorization "Bearer {ticket}";
@@ -122,8 +123,8 @@ def ingress_requests(bench: Bench) -> None:
         return Side(proxy.name, run, lambda load: load["requests"] > 0 and load["failed"] == 0)
 
     note = (
-        f"wrk sends the load, on {CONNECTIONS} connections. Both proxies check a key and log each request as JSON. "
-        "Requests are counted for each second of the proxy's own CPU time."
+        f"wrk sends the load, on {CONNECTIONS} connections. Both proxies check a key, log each request as JSON and "
+        "use TLS to the sandbox. Requests are counted for each second of the proxy's own CPU time."
     )
     title, sides = "Ingress: small requests per core", map(side, proxies.both)
     bench.compare(title, *sides, targets=[at_least(1)], rounds=7, warmup=1, unit="requests/s", note=note)

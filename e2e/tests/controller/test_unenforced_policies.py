@@ -53,3 +53,17 @@ def test_without_enforcement_only_a_sandbox_that_does_not_rely_on_it_starts(clus
         assert doctor_says() == "failed"
     namespace.connect("closed")
     wait_for(lambda: unenforced(cluster) == 0 and doctor_says() == "ok")
+
+
+def test_a_sandbox_does_not_start_while_only_its_incoming_traffic_is_blocked(namespace):
+    """Another policy that opens all egress has the effect of a plugin that ignores egress rules."""
+    opening = {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]}
+    namespace.create("NetworkPolicy", "opening", spec=opening)
+    namespace.create("Sandbox", "closed", spec={"network": {"egress": "None"}})
+    namespace.create("Sandbox", "wide", spec={"network": {"allow": [{"cidr": "10.0.0.0/8"}]}})
+    refused = namespace.wait_condition("closed", status="False", reason=NOT_ENFORCED)
+    assert "no other policy that opens this pod" in condition(refused)["message"]
+    assert '"bound"' not in log_of(namespace, "closed")
+    assert condition(namespace.connect("wide").resource, "Isolated")["status"] == "True"
+    namespace.delete("NetworkPolicy", "opening")
+    assert condition(namespace.connect("closed").resource, "Isolated")["status"] == "True"

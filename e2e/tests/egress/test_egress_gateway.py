@@ -14,6 +14,7 @@ from harness.cluster import SYSTEM_NAMESPACE
 from harness.egress import read_binding, receive_line
 from harness.network import reachable
 from harness.own_ingress import ENDS_WITH_CALLER, free_port
+from tests.server.test_server_binding import mac
 
 pytestmark = pytest.mark.local_cluster
 
@@ -29,13 +30,16 @@ class Gateway:
     def __init__(self, process, port, metrics_port, box, cleanup):
         self.process, self._port, self._cleanup = process, port, cleanup
         self.ready_url = f"http://127.0.0.1:{metrics_port}/readyz"
-        credential = read_binding(box.read("/run/sandyard/binding"))["egress"]["credential"]
-        self._caller = {"namespace": box.namespace.name, "sandbox": box.name, "credential": credential}
+        self._credential = read_binding(box.read("/run/sandyard/binding"))["egress"]["credential"]
+        self._caller = {"namespace": box.namespace.name, "sandbox": box.name}
 
-    def open(self, host, port, first=b"\0\n", **caller):
+    def open(self, host, port, first=b"\0\n", credential=None, nonce=None):
         """Returns the gateway's answer and the connection."""
         link = self._cleanup.enter_context(socket.create_connection(("127.0.0.1", self._port), 60))
-        link.sendall(json.dumps({**self._caller, **caller, "host": host, "port": port}).encode() + b"\n" + first)
+        self.nonce = json.loads(receive_line(link))["nonce"]
+        fields = (b"egress proof", (nonce or self.nonce).encode(), host.encode(), port.to_bytes(2))
+        proof = mac((credential or self._credential).encode(), *fields).hex()
+        link.sendall(json.dumps({**self._caller, "proof": proof, "host": host, "port": port}).encode() + b"\n" + first)
         return json.loads(receive_line(link)), link
 
 
@@ -61,10 +65,9 @@ def own_gateway(cluster, box, internet, tmp_path):
 
 def test_the_gateway_checks_the_credential_the_rules_and_the_limit_itself(own_gateway, internet):
     with own_gateway("--max-connections-per-sandbox=2") as gateway:
-        assert (
-            "no host rules for this sandbox"
-            in gateway.open(internet("mirror"), 7000, credential="0" * 64)[0]["message"]
-        )
+        wrong, _ = gateway.open(internet("mirror"), 7000, credential="0" * 64)
+        replayed, _ = gateway.open(internet("mirror"), 7000, nonce=gateway.nonce)
+        assert all("no host rules for this sandbox" in answer["message"] for answer in (wrong, replayed))
         assert f"{{host: {internet('secret')}, ports: [7000]}}" in gateway.open(internet("secret"), 7000)[0]["message"]
         assert not internet.events("query", name=internet("secret"))
 

@@ -1,6 +1,8 @@
 """A second node that is drained, or lost, while a sandbox on it takes writes."""
 
 import itertools
+import json
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,7 +10,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from harness import wait_for
+from harness import BINARIES, wait_for
 from harness.cluster import SYSTEM_NAMESPACE
 from harness.namespace import condition
 from harness.network import reachable, server_pod, wait_reachable
@@ -93,6 +95,15 @@ def check_workspace(sandbox, writes):
     assert len(turns) == 2, f"the two pods wrote at the same time: {turns}"
 
 
+def doctor_says(check):
+    done = subprocess.run([BINARIES / "sandyard", "doctor", "-o", "json"], capture_output=True, check=False)
+    return next((it["result"], it["detail"]) for it in json.loads(done.stdout) if it["check"] == check)
+
+
+def test_doctor_warns_of_an_operator_on_one_of_two_nodes():
+    assert doctor_says("spread") == ("warning", "the ingress runs on one node only")
+
+
 def test_policies_hold_between_nodes(namespace, sandbox):
     server = server_pod(namespace, "server", {"app": "server"}, [80, 81])()
     targets = {str(port): (server.address, port) for port in (80, 81)}
@@ -105,6 +116,7 @@ def test_policies_hold_between_nodes(namespace, sandbox):
 def test_a_drain_under_load_fails_no_request_and_loses_no_write(cluster, operator_on_both_nodes, namespace, sandbox):
     for name in DEPLOYMENTS:
         assert {pod["spec"]["nodeName"] for pod in cluster.pods_of(name)} == {FIRST, SECOND}
+    assert doctor_says("spread")[0] == "ok"
     with writing(sandbox) as writes:
         cluster.kubectl("drain", SECOND, "--delete-emptydir-data", "--timeout=5m")
     assert writes.failed == []
@@ -121,6 +133,7 @@ def test_a_lost_node_loses_no_write_and_the_sandbox_moves_only_once_it_is_surely
         # What Kubernetes does after a silence of some minutes. The pod runs on, and cannot be told.
         lost = '{"status": {"conditions": [{"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"}]}}'
         cluster.kubectl("patch", "node", SECOND, "--subresource=status", f"--patch={lost}")
+        assert doctor_says("nodes")[1].startswith(f"not ready: {SECOND};")
         namespace.kubectl("delete", "pod", pod, "--wait=false", "--grace-period=1")
         wait_for(lambda: condition(sandbox.resource)["status"] == "False", "the sandbox not to be Ready")
         wait_for(lambda: writes.failed, "a caller to be told", 300)

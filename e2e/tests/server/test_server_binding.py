@@ -12,8 +12,6 @@ from contextlib import ExitStack
 import httpx
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from websockets.sync.client import connect
 
 from harness import wait_for
@@ -62,7 +60,7 @@ class Pod:
         }
         self.agent = self._start(folder=self._folder, host=self.host, **env)
         self.api = self.agent.client(**ticket())
-        self.control = httpx.Client(base_url=f"http://{self.host}:8079", trust_env=False)
+        self.control = httpx.Client(base_url=f"https://{self.host}:8079", trust_env=False, verify=False)
 
     def bind(self, *arguments, **options):
         return self.control.put("/binding", content=binding(*arguments, **options))
@@ -70,8 +68,8 @@ class Pod:
     def idle(self, **query):
         return self.control.post("/idle", json=query, headers=ticket(CONTROL_SCOPE)).raise_for_status().json()
 
-    def hello(self, client):
-        return client.get(HELLO, headers={"x-sandyard-nonce": "nonce"})
+    def hello(self, client, nonce="nonce", url=""):
+        return client.get(url + HELLO, headers={"x-sandyard-nonce": nonce})
 
 
 @pytest.fixture
@@ -93,11 +91,32 @@ def test_a_pod_is_locked_until_it_is_bound(unbound):
     assert unbound.control.post("/idle", json={}, headers=ticket(CONTROL_SCOPE)).status_code == 403
 
 
-def test_each_port_proves_who_answers_at_this_address(pod):
-    for client, key, purpose in [(pod.control, POD_UID.encode(), b"pod hello"), (pod.api, SECRET, b"sandbox hello")]:
-        reply = pod.hello(client)
+def test_each_port_proves_who_answers_at_this_address_and_with_this_certificate(pod):
+    ports = [(f"{pod.host}:8079", POD_UID.encode(), b"pod hello"), (pod.agent.address, SECRET, b"sandbox hello")]
+    for address, key, purpose in ports:
+        fields = [purpose, b"nonce", pod.host.encode()]
+        reply = pod.hello(pod.control, url=f"https://{address}")
+        certificate = reply.extensions["network_stream"].get_extra_info("ssl_object").getpeercert(True)
         assert reply.status_code == 204
-        assert reply.headers["x-sandyard-proof"] == mac(key, purpose, b"nonce", pod.host.encode()).hex()
+        assert reply.headers["x-sandyard-proof"] == mac(key, *fields, certificate).hex()
+        assert pod.hello(pod.control, url=f"http://{address}").headers["x-sandyard-proof"] == mac(key, *fields).hex()
+
+
+def test_a_caller_that_was_made_to_give_up_tls_gets_no_proof(pod):
+    for address in (f"{pod.host}:8079", pod.agent.address):
+        for scheme in ("http", "https"):
+            reply = pod.hello(pod.control, "plain-1", f"{scheme}://{address}")
+            assert (reply.status_code, reply.headers.get("x-sandyard-proof")) == (400, None)
+
+
+def test_it_calls_back_only_to_its_callers_address(unbound):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(60)
+        asked = {"port": listener.getsockname()[1], "address": "127.0.0.2"}
+        assert unbound.control.post("/call-back", json=asked).status_code == 204
+        with listener.accept()[0] as connection:
+            unbound.control.close()
+            assert connection.recv(1) == b""
 
 
 def test_commands_get_the_tenants_variables_and_not_the_pods_uid(pod):
@@ -126,29 +145,6 @@ def test_replayed_older_and_foreign_bindings_change_nothing(pod):
     for junk in (b"", b"\xff.\xfe", binding(9)[1:]):
         assert pod.control.put("/binding", content=junk).status_code == 403
     assert run(pod.api, "echo $GREETING") == "hello\n"
-
-
-def sealed(pod, signed):
-    """Asks for a key on the connection that `pod.control` keeps open."""
-    headers = pod.control.get(HELLO, headers={"x-sandyard-nonce": "key-1"}).headers
-    public = headers["x-sandyard-binding-key"]
-    proof = mac(POD_UID.encode(), b"pod key", b"key-1", pod.host.encode(), public.encode())
-    assert headers["x-sandyard-proof"] == proof.hex()
-    own, recipient = X25519PrivateKey.generate(), bytes.fromhex(public)
-    sender = own.public_key().public_bytes_raw()
-    key = mac(own.exchange(X25519PublicKey.from_public_bytes(recipient)), b"sealed binding", sender, recipient)
-    return sender + ChaCha20Poly1305(key).encrypt(bytes(12), signed.encode(), None)
-
-
-def test_a_sealed_binding_opens_only_with_the_key_that_it_was_sealed_to(pod):
-    signed = binding(6, env={"GREETING": "secret"})
-    earlier = sealed(pod, signed)
-    for body in (earlier, signed, b""):
-        sealed(pod, signed)
-        assert pod.control.put("/binding", content=body).status_code == 403
-    assert pod.control.put("/binding", content=sealed(pod, signed)).status_code == 204
-    assert run(pod.api, "echo $GREETING") == "secret\n"
-    assert (pod.state / "binding").read_text() == signed
 
 
 def test_a_restart_keeps_the_binding_and_its_number(pod):

@@ -51,7 +51,7 @@ def test_a_replaced_pod_cannot_save_and_another_sandbox_cannot_read(cluster, box
     resource = box.resource
     created = int(datetime.fromisoformat(resource["metadata"]["creationTimestamp"]).timestamp())
     first_pod = {"namespace": box.namespace.name, "epoch": {"created": created, "start": 1}}
-    with cluster.forward(address, 8078) as url:
+    with cluster.forward(address, 8078, "https") as url:
         replaced = Caller(url, sign(cluster, **first_pod, sandbox=box.name, id=resource["status"]["files"]["id"]))
         replies = [replaced.open(), replaced.upload(b"late"), replaced.commit(b"late")]
         assert set(map(outcome, replies)) == {"Replaced"}
@@ -69,7 +69,7 @@ def test_a_deleted_sandbox_may_not_save(cluster, module_namespace, address):
     about = module_namespace.create("Sandbox", "doomed", spec={"suspended": True})["metadata"]
     epoch = {"created": int(datetime.fromisoformat(about["creationTimestamp"]).timestamp()), "start": 1}
     module_namespace.delete("Sandbox", "doomed")
-    with cluster.forward(address, 8078) as url:
+    with cluster.forward(address, 8078, "https") as url:
         pod = Caller(url, sign(cluster, namespace=about["namespace"], sandbox="doomed", id=about["uid"], epoch=epoch))
         wait_for(lambda: outcome(pod.open()) == "Replaced", "the store to hear of the deletion")
 

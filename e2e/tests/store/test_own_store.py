@@ -39,7 +39,7 @@ def own_store(cluster, log, *flags, env=None, wrapper=()):
                 return httpx.get(f"http://127.0.0.1:{operations}/readyz", trust_env=False).is_success
 
             wait_for(is_ready, "the store")
-        yield cleanup.enter_context(cluster.forward("127.0.0.1", port))
+        yield cleanup.enter_context(cluster.forward("127.0.0.1", port, "https"))
 
 
 @pytest.fixture(scope="module")

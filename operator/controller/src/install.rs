@@ -19,6 +19,7 @@ use sandyard_protocol::binding::{SIGNING_KEY_ENTRY, SigningKey};
 use sandyard_protocol::secrets::{
     self, API_KEY_ENTRY, KeyDigest, ROOT_SECRET_ENTRY, RootSecret, TICKET_SALT_ANNOTATION, TicketSecret,
 };
+use sandyard_protocol::tls;
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -36,6 +37,7 @@ pub struct Keys {
     pub root: RootSecret,
     pub signing: SigningKey,
     pub public_key: String,
+    pub store_key: tls::PublicKey,
 }
 
 impl Keys {
@@ -60,9 +62,10 @@ pub async fn ensure_secrets(client: &Client, config: &Config, keys: &watch::Send
         if values[index].replace(value.to_vec()).as_deref() != Some(value)
             && let [Some(root), Some(signing)] = &*values
         {
-            let signing = SigningKey::from_secret(signing);
+            let (root, signing) = (RootSecret::new(root), SigningKey::from_secret(signing));
             keys.send_replace(Some(Arc::new(Keys {
-                root: RootSecret::new(root),
+                store_key: tls::Server::of_store(&root).public_key().clone(),
+                root,
                 public_key: signing.public_key(),
                 signing,
             })));

@@ -8,10 +8,10 @@ use http::{Method, header};
 use kube::ResourceExt;
 use sandyard_crds::{Files, FilesImage, Sandbox};
 use sandyard_protocol::files::ImageLabel;
-use sandyard_protocol::secrets::RootSecret;
 use sandyard_protocol::store::{Code, Epoch, Grant, PORT, Refusal, SNAPSHOT_PATH, Save};
 
 use crate::connection::Connection;
+use crate::install::Keys;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -43,10 +43,10 @@ pub fn grant(sandbox: &Sandbox, files: &Files) -> Grant {
 }
 
 /// Makes the snapshot that `grant` names, unless it exists. `None` is a snapshot of an unchanged image.
-pub async fn snapshot(address: IpAddr, grant: &Grant, root: &RootSecret) -> Result<Option<Save>, Refusal> {
-    let bearer = format!("Bearer {}", grant.sign(root));
+pub async fn snapshot(address: IpAddr, grant: &Grant, keys: &Keys) -> Result<Option<Save>, Refusal> {
+    let bearer = format!("Bearer {}", grant.sign(&keys.root));
     let exchange = async {
-        let mut store = Connection::new((address, PORT).into()).await?;
+        let mut store = Connection::to_store((address, PORT).into(), &keys.store_key).await?;
         let answer = store.send(Method::PUT, SNAPSHOT_PATH, Some((header::AUTHORIZATION, &bearer)), Vec::new()).await?;
         let body = answer.body();
         let parsed = if answer.status().is_success() {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sandyard_protocol::egress::tunnel::{self, Answer, Open, Outcome};
+use sandyard_protocol::egress::tunnel::{self, Answer, Challenge, Open, Outcome};
 use sandyard_protocol::egress::{name, relay};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -58,9 +58,14 @@ pub async fn serve(gateway: &'static Gateway, agent: TcpStream, peer: IpAddr) {
     let Some(unauthenticated) = gateway.unauthenticated.iter().find_map(|limit| limit.acquire(peer).ok()) else {
         return gateway.metrics.connections.with_label_values(&["blocked", "too_many_unchecked"]).inc();
     };
-    let started = Instant::now();
-    let Ok(Ok(open)) = timeout(OPEN_TIMEOUT, tunnel::receive::<Open>(&agent)).await else { return };
-    let Some(host) = name::normalize(&open.host).filter(|_| relay::tune(&agent).is_ok()) else { return };
+    let (started, challenge) = (Instant::now(), Challenge::random());
+    let opening = async {
+        relay::tune(&agent)?;
+        tunnel::send(&agent, &challenge).await?;
+        tunnel::receive::<Open>(&agent).await
+    };
+    let Ok(Ok(open)) = timeout(OPEN_TIMEOUT, opening).await else { return };
+    let Some(host) = name::normalize(&open.host) else { return };
     let session = Arc::new(Session {
         gateway,
         namespace: open.namespace.clone(),
@@ -77,7 +82,7 @@ pub async fn serve(gateway: &'static Gateway, agent: TcpStream, peer: IpAddr) {
     let mut agent = Some(agent);
     let mut unauthenticated = Some(unauthenticated);
     let carry = async {
-        let record = session.admit(&open).await?;
+        let record = session.admit(&challenge, &open).await?;
         let uid = record.borrow().uid.clone();
         let _permit = gateway.connections.acquire(uid).map_err(over_limit)?;
         unauthenticated = None;
@@ -97,11 +102,11 @@ pub async fn serve(gateway: &'static Gateway, agent: TcpStream, peer: IpAddr) {
 }
 
 impl Session {
-    async fn admit(&self, open: &Open) -> Result<Subscription, Refusal> {
+    async fn admit(&self, challenge: &Challenge, open: &Open) -> Result<Subscription, Refusal> {
         let Gateway { index, root, .. } = self.gateway;
         let key = (open.namespace.clone(), open.sandbox.clone());
         let is_caller =
-            |it: &Record| root.read().as_ref().is_some_and(|root| it.caller().verify(root, &open.credential));
+            |it: &Record| root.read().as_ref().is_some_and(|root| it.caller().verify(root, challenge, open));
         let fits = |record: &Record| (open.port.is_none() || record.rules.covers(&self.target)) && is_caller(record);
         let missing_rule = || Refusal::blocked("no_rule", tunnel::missing_rule(&self.target.host, open.port));
         match index.wait_for(&key, WATCH_LAG, fits).await {

@@ -13,11 +13,10 @@ use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use sandyard_protocol::headers;
-use sandyard_protocol::hello::{self, Identity};
+use sandyard_protocol::hello::{self, Channel, Identity};
 use sandyard_protocol::secrets::TicketSecret;
 use sandyard_protocol::ticket::{self, KEY_TICKET_LIFETIME, Scope, Ticket};
-use tokio::net::TcpStream;
+use sandyard_protocol::{headers, tls};
 
 use crate::auth::Proof;
 use crate::index::Index;
@@ -46,6 +45,7 @@ pub struct Route {
 
 struct Connection {
     sender: SendRequest<Body>,
+    channel: Channel,
     secret: TicketSecret,
     key_ticket: Option<(HeaderValue, Instant)>,
     kept_awake_at: Option<Instant>,
@@ -104,12 +104,12 @@ impl Route {
         let connecting = async {
             let mut connection = match self.take_idle(|_| true) {
                 Some(connection) if must_stay_awake => connection,
-                Some(mut connection) => connection.greet(self.address, None).await.map(|()| connection)?,
+                Some(mut connection) => connection.greet(None).await.map(|()| connection)?,
                 None => self.connect(secret).await?,
             };
             if must_stay_awake {
                 let (ticket, sent_at) = (connection.key_ticket(), Instant::now());
-                connection.greet(self.address, Some(ticket)).await?;
+                connection.greet(Some(ticket)).await?;
                 connection.kept_awake_at = Some(sent_at);
             }
             Ok(Lease { route: self.clone(), connection: Some(connection) })
@@ -118,14 +118,14 @@ impl Route {
     }
 
     async fn connect(&self, secret: TicketSecret) -> Result<Connection, ConnectError> {
-        let stream = TcpStream::connect((self.address, self.port)).await?;
-        socket::tune(&stream)?;
+        let (stream, channel) = tls::connect_to_agent((self.address, self.port).into(), socket::tune).await?;
         let mut builder = Builder::new();
         builder.max_buf_size(MAX_BUFFER_BYTES).max_header_size(MAX_HEAD_BYTES);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver.with_upgrades());
         let mut connection = Connection {
             sender,
+            channel,
             secret,
             key_ticket: None,
             kept_awake_at: None,
@@ -133,7 +133,7 @@ impl Route {
             restart_cause: None,
         };
         // With no ticket: the address may belong to another pod by now.
-        connection.greet(self.address, None).await?;
+        connection.greet(None).await?;
         Ok(connection)
     }
 
@@ -151,8 +151,8 @@ impl Connection {
         self.kept_awake_at.is_some_and(|greeted| greeted.elapsed() < AWAKE_FOR)
     }
 
-    async fn greet(&mut self, address: IpAddr, ticket: Option<HeaderValue>) -> Result<(), ConnectError> {
-        let nonce = hello::nonce();
+    async fn greet(&mut self, ticket: Option<HeaderValue>) -> Result<(), ConnectError> {
+        let nonce = self.channel.nonce("");
         let request = Request::get(hello::PATH).header(HOST, "sandbox").header(headers::NONCE, &nonce);
         let mut request = request.body(Body::empty()).expect("a nonce is a header value");
         request.headers_mut().extend(ticket.map(|ticket| (headers::TICKET, ticket)));
@@ -161,8 +161,9 @@ impl Connection {
         if answer.headers().contains_key(headers::ASLEEP) {
             return Err(ConnectError::Asleep);
         }
-        let proves =
-            |proof: &HeaderValue| Identity::Sandbox(&self.secret).verify(nonce.as_bytes(), address, proof.as_bytes());
+        let proves = |proof: &HeaderValue| {
+            Identity::Sandbox(&self.secret).verify(nonce.as_bytes(), &self.channel, proof.as_bytes())
+        };
         if answer.status() != StatusCode::NO_CONTENT || !answer.headers().get(headers::PROOF).is_some_and(proves) {
             return Err(ConnectError::Unproven);
         }

@@ -59,7 +59,7 @@ pub async fn run(
     let follow_secret = cluster::follow_root_secret(secrets, &options.root_secret, |secret, uid| {
         // A Secret that is restored from a backup keeps its value, and gets a new UID.
         server.store.set_installation(uid);
-        *server.root_secret.write() = Some(secret);
+        server.set_root_secret(secret);
         has_secret.cancel();
     });
     let work = async {

@@ -1,4 +1,4 @@
-//! The store, over HTTP. Its calls block, so they are never made on the runtime's own threads.
+//! The store, over HTTPS. Its calls block, so they are never made on the runtime's own threads.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use sandyard_core::outbound;
 use sandyard_protocol::store::{
     Code, Commit, MAX_OBJECT_BYTES, OBJECTS_PATH, OPEN_PATH, ObjectId, Opened, Refusal, SAVE_PATH, SNAPSHOT_PATH,
 };
+use sandyard_protocol::tls::{self, PublicKey};
 use tokio::runtime::Handle;
 
 use crate::Store;
@@ -27,8 +28,9 @@ pub struct Client {
     pub token: String,
 }
 
-pub fn http() -> std::io::Result<reqwest::Client> {
-    let builder = outbound::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
+pub fn http(store_key: &PublicKey) -> std::io::Result<reqwest::Client> {
+    let builder = outbound::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    let builder = builder.tls_backend_preconfigured(tls::client_config(store_key));
     let builder = builder.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
     builder.build().map_err(std::io::Error::other)
 }
@@ -72,7 +74,7 @@ impl Client {
         body: &Bytes,
         answer: &mut Vec<u8>,
     ) -> reqwest::Result<Option<Refusal>> {
-        let mut request = self.http.request(method.clone(), format!("http://{}{path}", self.address));
+        let mut request = self.http.request(method.clone(), format!("https://{}{path}", self.address));
         if path == SAVE_PATH {
             request = request.header(reqwest::header::CONTENT_TYPE, "application/json");
         }

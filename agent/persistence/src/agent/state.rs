@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sandyard_core::Context;
 use sandyard_core::process::ChangeMark;
 use sandyard_protocol::files::FilesAccess;
+use sandyard_protocol::tls::PublicKey;
 use sandyard_snapshot::Time;
 use tokio::runtime::Handle;
 
@@ -17,7 +18,8 @@ pub struct PersistenceState {
     pub sandbox: Sandbox,
     pub container: &'static Container,
     pub tracker: Tracker,
-    http: Option<reqwest::Client>,
+    /// With the key that it trusts, which changes with the root secret.
+    http: Option<(reqwest::Client, PublicKey)>,
     /// The instant that the latest save shows.
     pub saved_at: Option<Time>,
     /// The store's limit for a save, once this server has opened the files.
@@ -55,8 +57,12 @@ impl PersistenceState {
     }
 
     pub fn client(&mut self, access: &FilesAccess) -> Result<Arc<Client>> {
-        let http = self.http.take().map_or_else(client::http, Ok)?;
-        let (http, runtime) = (self.http.insert(http).clone(), self.sandbox.runtime.clone());
+        let http = match self.http.take() {
+            Some((http, key)) if key == access.store_key => http,
+            _ => client::http(&access.store_key)?,
+        };
+        self.http = Some((http.clone(), access.store_key.clone()));
+        let runtime = self.sandbox.runtime.clone();
         Ok(Arc::new(Client { http, runtime, address: access.address, token: access.token.clone() }))
     }
 }

@@ -1,7 +1,7 @@
 //! One TCP connection to the gateway for each connection of a program.
 //!
-//! The agent sends [`Open`] as a line of JSON, and then the program's bytes, without waiting. The gateway sends
-//! [`Answer`] as a line of JSON once it has judged what they say, and then the server's bytes.
+//! Each message is a line of JSON. The gateway sends a [`Challenge`]. The agent sends [`Open`], and then the program's
+//! bytes, without waiting. The gateway sends [`Answer`] once it has judged what they say, and then the server's bytes.
 
 use std::io;
 
@@ -10,14 +10,33 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 
 use super::relay::write_all;
+use crate::{hello, mac};
 
 const MAX_LINE_BYTES: usize = 4096;
+
+/// It keeps the pod's credential off the network, and makes each [`Open`] good for one connection.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Challenge {
+    nonce: String,
+}
+
+impl Challenge {
+    pub fn random() -> Self {
+        Self { nonce: hello::nonce() }
+    }
+
+    pub fn prove(&self, credential: &str, host: &str, port: Option<u16>) -> String {
+        let fields = [self.nonce.as_bytes(), host.as_bytes(), &port.unwrap_or(0).to_be_bytes()];
+        hex::encode(mac::sign(credential.as_bytes(), "egress proof", &fields))
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Open {
     pub namespace: String,
     pub sandbox: String,
-    pub credential: String,
+    /// From [`Challenge::prove`].
+    pub proof: String,
     pub host: String,
     /// Absent when the agent only reports a lookup that it has refused, for the gateway's log.
     #[serde(default)]

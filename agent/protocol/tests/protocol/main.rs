@@ -1,4 +1,5 @@
 mod relay;
+mod tls;
 
 use std::time::Duration;
 
@@ -8,13 +9,18 @@ use proptest::test_runner::RngSeed;
 use sandyard_protocol::binding::{Binding, BindingError, SigningKey};
 use sandyard_protocol::credentials::{candidates, split_ticket_prefix, strip_headers, strip_query};
 use sandyard_protocol::files::{FilesAccess, ImageLabel, Preload};
-use sandyard_protocol::hello::Identity;
+use sandyard_protocol::hello::{Channel, Identity};
 use sandyard_protocol::secrets::{RootSecret, TicketSecret, same_key};
 use sandyard_protocol::ticket::{NEVER, Scope, Ticket, TicketError};
+use sandyard_protocol::tls::Server;
 use sandyard_protocol::{cookie, host, paths};
 
 fn root() -> RootSecret {
     RootSecret::new(b"root")
+}
+
+fn channel(address: &str, certificate: Option<&str>) -> Channel {
+    Channel { address: address.parse().unwrap(), certificate: certificate.map(|it| it.as_bytes().into()) }
 }
 
 fn secret(uid: &str, key: &str) -> TicketSecret {
@@ -51,7 +57,7 @@ fn stored_formats_never_change() {
         "ticket": Ticket { scope: Scope::Preview(3000), expires_at: NEVER }.sign(&secret("uid", "key")),
         "publicKey": key.public_key(),
         "binding": key.sign(&binding(1)),
-        "hello": Identity::Pod { uid: "pod" }.prove(b"nonce", [10, 0, 0, 1].into()),
+        "hello": Identity::Pod { uid: "pod" }.prove(b"nonce", &channel("10.0.0.1", None)),
         "host": host::label("demo", "uid"),
     }));
 }
@@ -106,9 +112,11 @@ fn replayed_older_and_foreign_bindings_are_refused() {
 #[test]
 fn a_relayed_greeting_is_refused() {
     let pod = Identity::Pod { uid: "pod" };
-    let proof = pod.prove(b"nonce", "::ffff:10.0.0.2".parse().unwrap());
-    assert!(pod.verify(b"nonce", [10, 0, 0, 2].into(), proof.as_bytes()));
-    assert!(!pod.verify(b"nonce", [10, 0, 0, 1].into(), proof.as_bytes()));
+    let proof = pod.prove(b"nonce", &channel("::ffff:10.0.0.2", Some("own")));
+    let holds_on = |address, certificate| pod.verify(b"nonce", &channel(address, certificate), proof.as_bytes());
+    assert!(holds_on("10.0.0.2", Some("own")));
+    assert!(!holds_on("10.0.0.1", Some("own")));
+    assert!(!holds_on("10.0.0.2", Some("another")) && !holds_on("10.0.0.2", None));
 }
 
 #[test]
@@ -171,7 +179,16 @@ proptest! {
 fn a_preload_and_a_binding_never_pass_for_each_other() {
     let (key, address) = (SigningKey::from_secret(b"seed"), ([10, 96, 0, 78], 8078).into());
     let image = ImageLabel { image: "tools:1@sha256:1", digest: "sha256:1", root: false }.to_string();
-    let access = FilesAccess { address, token: "t".into(), image, fresh: false, saves: false, replace_workspace: true };
+    let store_key = Server::of_store(&root()).public_key().clone();
+    let access = FilesAccess {
+        address,
+        store_key,
+        token: "t".into(),
+        image,
+        fresh: false,
+        saves: false,
+        replace_workspace: true,
+    };
     assert!(access.fits("other@sha256:1 sha256:1 user"));
     assert!(!access.fits("tools:1@sha256:1 sha256:1 root") && !access.fits("tools:1 sha256:2 user"));
 

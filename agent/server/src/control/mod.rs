@@ -2,23 +2,22 @@
 //! [`reports`]. Capabilities add calls of their own.
 
 mod bindings;
+mod call_back;
 mod reports;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 pub use bindings::{Bindings, Pod};
-use http::{HeaderValue, Method, StatusCode};
+use http::{Method, StatusCode};
 use hyper::body::{Body as _, Bytes};
-use parking_lot::Mutex;
 use sandyard_core::extract::read_body;
 use sandyard_core::{ApiError, Json};
-use sandyard_protocol::binding::sealed::{self, OneTimeKey};
 use sandyard_protocol::binding::{BindingError, MAX_SIGNED_BYTES};
 use sandyard_protocol::control::{
-    BINDING_PATH, BindingReport, IDLE_PATH, IdleQuery, MAX_WAIT, PRELOAD_PATH, StaleBinding,
+    BINDING_PATH, BindingReport, CALL_BACK_PATH, IDLE_PATH, IdleQuery, MAX_WAIT, PRELOAD_PATH, StaleBinding,
 };
 use sandyard_protocol::files::Preload;
 use sandyard_protocol::headers;
@@ -30,7 +29,6 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::catalog::Catalog;
 use crate::greeting::greet;
 use crate::hooks::{prestart, prestarts_early, run_hook};
-use crate::listener::Connection;
 use crate::progress::{Restore, SharedProgress};
 
 /// A binding is read before its signature can be checked, so those over this size take turns, which bounds the memory.
@@ -45,13 +43,11 @@ pub struct Control {
     catalog: Catalog,
     progress: SharedProgress,
     large_bindings: Semaphore,
-    /// The key that each open connection was given, for its next binding.
-    keys: Mutex<Vec<(Weak<Connection>, OneTimeKey)>>,
 }
 
 impl Control {
     pub fn new(bindings: Bindings, catalog: Catalog, progress: SharedProgress) -> Self {
-        Self { bindings, catalog, progress, large_bindings: Semaphore::new(MAX_LARGE_BINDINGS), keys: Mutex::default() }
+        Self { bindings, catalog, progress, large_bindings: Semaphore::new(MAX_LARGE_BINDINGS) }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
@@ -61,6 +57,7 @@ impl Control {
                 (&Method::PUT, BINDING_PATH) => self.put_binding(request).await.into_response(),
                 (&Method::PUT, PRELOAD_PATH) => self.put_preload(request).await.into_response(),
                 (&Method::POST, IDLE_PATH) => self.report_idle(request).await.into_response(),
+                (&Method::POST, CALL_BACK_PATH) => call_back::answer(request).await.into_response(),
                 (&Method::POST, _) => self.call_handler(request).await.into_response(),
                 _ => StatusCode::NOT_FOUND.into_response(),
             }
@@ -69,39 +66,23 @@ impl Control {
     }
 
     fn hello(&self, request: &Request) -> Response {
-        let (uid, nonce) = (&self.bindings.pod.uid, request.headers().get(headers::NONCE));
-        let asks = |request: &str| nonce.is_some_and(|nonce| nonce.as_bytes().starts_with(request.as_bytes()));
-        if let Some(secret) = self.bindings.access.secret().filter(|_| asks(hello::SANDBOX_REQUEST)) {
-            return greet(request, Identity::Sandbox(&secret));
+        let nonce = request.headers().get(headers::NONCE);
+        let asks_for_sandbox = nonce.is_some_and(|it| it.as_bytes().starts_with(hello::SANDBOX_REQUEST.as_bytes()));
+        match self.bindings.access.secret().filter(|_| asks_for_sandbox) {
+            Some(secret) => greet(request, Identity::Sandbox(&secret)),
+            None => greet(request, Identity::Pod { uid: &self.bindings.pod.uid }),
         }
-        if !asks(hello::KEY_REQUEST) {
-            return greet(request, Identity::Pod { uid });
-        }
-        let key = OneTimeKey::generate();
-        let public_key = key.public_key();
-        let mut answer = greet(request, Identity::PodWithKey { uid, key: &public_key });
-        answer.headers_mut().insert(hello::KEY, HeaderValue::try_from(public_key).expect("it is hexadecimal"));
-        let (connection, mut keys) = (connection_of(request), self.keys.lock());
-        keys.retain(|(other, _)| other.strong_count() > 0 && !other.ptr_eq(&connection));
-        keys.push((connection, key));
-        answer
     }
 
-    /// `None` if it is not sealed to the key that its connection was given.
-    async fn read_signed(&self, request: Request) -> Result<Option<String>, ApiError> {
+    async fn read_signed(&self, request: Request) -> Result<String, ApiError> {
         let is_small = request.body().size_hint().upper().is_some_and(|length| length <= SMALL_BINDING_BYTES);
         let _turn = if is_small { None } else { self.large_bindings.acquire().await.ok() };
-        let connection = connection_of(&request);
-        let body = read_body(request.into_body(), MAX_SIGNED_BYTES + sealed::OVERHEAD_BYTES).await?;
-        let key = self.keys.lock().extract_if(.., |(other, _)| other.ptr_eq(&connection)).next();
-        let signed = key.map_or_else(|| Some(body.to_vec()), |(_, key)| key.open(&body));
-        Ok(signed.map(|signed| String::from_utf8_lossy(&signed).trim().to_owned()))
+        let body = read_body(request.into_body(), MAX_SIGNED_BYTES).await?;
+        Ok(String::from_utf8_lossy(&body).trim().to_owned())
     }
 
     async fn put_binding(&self, request: Request) -> Result<Response, ApiError> {
-        let Some(signed) = self.read_signed(request).await? else {
-            return Ok(forbidden("the binding is not sealed to this connection's key"));
-        };
+        let signed = self.read_signed(request).await?;
         let number = match self.bindings.bind(&signed) {
             Ok(binding) => binding.number,
             Err(BindingError::Stale { current }) => {
@@ -117,9 +98,7 @@ impl Control {
     }
 
     async fn put_preload(&self, request: Request) -> Result<Response, ApiError> {
-        let Some(signed) = self.read_signed(request).await? else {
-            return Ok(forbidden("the preload is not sealed to this connection's key"));
-        };
+        let signed = self.read_signed(request).await?;
         let preload = match Preload::accept(&signed, &self.bindings.pod.controller_key, &self.bindings.pod.uid) {
             Ok(preload) => Arc::new(preload),
             Err(error) => return Ok(forbidden(error)),
@@ -195,8 +174,4 @@ fn reply(report: BindingReport) -> Response {
 
 fn forbidden(reason: impl ToString) -> Response {
     (StatusCode::FORBIDDEN, reason.to_string()).into_response()
-}
-
-fn connection_of(request: &Request) -> Weak<Connection> {
-    request.extensions().get::<Arc<Connection>>().map_or_else(Weak::new, Arc::downgrade)
 }

@@ -12,7 +12,7 @@ pub use containers::{API_PORT_NAME, CONTAINER, RESERVED_MOUNTS, WRITERS};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 pub use pod::{DO_NOT_DISRUPT, LAYOUT, PodInstance, asked, pod, protection};
-pub use policy::{policy, policy_id, policy_name};
+pub use policy::{NAMESPACE_LABEL, policy, policy_id, policy_name};
 use sandyard_crds::{Sandbox, Workspace, labels};
 use sandyard_protocol::secrets::API_KEY_ENTRY;
 use serde_json::{Value, json};

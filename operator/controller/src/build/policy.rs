@@ -23,6 +23,8 @@ use crate::problem::Problem;
 
 /// Istio's ambient mode carries all traffic between the pods of a mesh to this port.
 const MESH_PORT: u16 = 15008;
+/// Kubernetes gives each namespace this label, with its name.
+pub const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub fn policy_name(id: &str) -> String {
     format!("sandyard-{id}")
@@ -169,7 +171,7 @@ fn component(name: &str, config: &Config) -> NetworkPolicyPeer {
 
 fn pods(namespace: Option<&str>, pod_labels: Option<BTreeMap<String, String>>) -> NetworkPolicyPeer {
     NetworkPolicyPeer {
-        namespace_selector: namespace.map(|name| selector(strings([("kubernetes.io/metadata.name", name)]))),
+        namespace_selector: namespace.map(|name| selector(strings([(NAMESPACE_LABEL, name)]))),
         pod_selector: pod_labels.map(selector),
         ip_block: None,
     }

@@ -1,24 +1,30 @@
 //! Probes whether each pod's NetworkPolicy is enforced.
 //!
-//! A policy admits the controller to a pod's control port and not to its API port, and the agent listens on both. So
-//! the policy is enforced if the first answers and the second does not. The probes connect only to Sandyard's own pods.
-//! They run apart from the reconcilers, which read [`Findings`], so a warm pod has been probed before it is taken.
+//! Each [`probe`] involves only the controller and one of Sandyard's own pods. Probes run apart from the reconcilers,
+//! which read [`Findings`], so a warm pod has been probed before it is taken.
 
 mod findings;
+mod probe;
+mod rules;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use findings::{Findings, Isolation, Outcome, Recorded};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::jiff::Timestamp;
+use kube::Api;
+pub use rules::allows_egress;
 use sandyard_crds::ISOLATED;
 use tokio::task::JoinSet;
 
+use self::probe::Leak;
+use crate::build;
 use crate::cluster::{Name, owner_work};
 use crate::context::Context;
 use crate::facts::{PodFacts, PodState};
-use crate::{agent, build};
+use crate::problem::Problem;
 
 const MAX_PARALLEL: usize = 128;
 /// The policy is made right after its first pod.
@@ -52,7 +58,8 @@ async fn probe(context: &Context, name: &Name) -> Option<Duration> {
         context.findings.lock().forget(name);
         return None;
     };
-    if cluster.policies.get(&name.sibling(&build::policy_name(id))).is_none() {
+    let policy = name.sibling(&build::policy_name(id));
+    if cluster.policies.get(&policy).is_none() {
         context.findings.lock().forget(name);
         return Some(POLICY_WAIT);
     }
@@ -64,7 +71,7 @@ async fn probe(context: &Context, name: &Name) -> Option<Duration> {
         return Some(Duration::from_secs(RandomState::new().hash_one(name) % findings::RECHECK_SERVING.as_secs()));
     }
 
-    let outcome = agent::probe(pod).await;
+    let outcome = test(context, pod, &policy).await.unwrap_or_else(Outcome::Failed);
     let recorded = context.findings.lock().record(name, pod, outcome, serving.is_some(), Timestamp::now());
     if recorded.changed
         && let Some(work) = cluster.pods.get(name).and_then(|pod| owner_work(name, &pod.owner))
@@ -73,4 +80,19 @@ async fn probe(context: &Context, name: &Name) -> Option<Duration> {
     }
     recorded.contradicted.into_iter().for_each(|neighbour| cluster.probes.add(neighbour));
     Some(recorded.next)
+}
+
+async fn test(context: &Context, pod: &PodFacts, policy: &Name) -> Result<Outcome, Problem> {
+    let is_open = match probe::find_leak(pod).await? {
+        None => false,
+        Some(Leak::Incoming) => true,
+        // The cache has no rules, as they are needed only here, for the few pods that may reach the whole cluster.
+        Some(Leak::Outgoing(controller)) => {
+            let policies = Api::<NetworkPolicy>::namespaced(context.client.clone(), policy.namespace());
+            let found = policies.get(policy.name()).await;
+            let found = found.map_err(|error| Problem::from_api("read the NetworkPolicy", &error))?;
+            !allows_egress(&found, controller, &context.config.namespace)
+        }
+    };
+    Ok(if is_open { Outcome::Open } else { Outcome::Blocked })
 }

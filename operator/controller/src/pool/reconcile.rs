@@ -164,7 +164,9 @@ impl Run<'_> {
             ..Grant::default()
         };
         let (address, token) = ((address, PORT).into(), grant.sign(&self.keys.root));
-        let preload = FilesAccess { address, token, image, fresh: false, saves: false, replace_workspace: true };
+        let store_key = self.keys.store_key.clone();
+        let preload =
+            FilesAccess { address, store_key, token, image, fresh: false, saves: false, replace_workspace: true };
         let report = agent::preload(pod, &Preload { pod_uid: pod.uid.clone(), preload }, &self.keys.signing).await?;
         if let Some(cause) = &report.restore_failure {
             return Err(failed(cause));

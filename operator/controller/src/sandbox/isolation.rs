@@ -21,8 +21,8 @@ impl Decision<'_> {
         }
         match &self.observed.desired.plan {
             Ok(plan) => plan.network.is_explicit().then(|| {
-                let remedy =
-                    "the cluster must enforce NetworkPolicy, or the chart must set networkPolicy.acceptUnenforced";
+                let remedy = "the cluster must enforce NetworkPolicy and have no other policy that opens this pod, \
+                    or the chart must set networkPolicy.acceptUnenforced";
                 Problem::new(state.reason, format!("spec.network would have no effect, as {state}: {remedy}"))
             }),
             Err(problem) => Some(problem.clone()),

@@ -111,7 +111,7 @@ async fn take(
         }
     }
     // Asks the store itself, since the agent is not trusted.
-    store::snapshot(address, &taken.grant, &keys.root).await.map_err(|refusal| match refusal.code {
+    store::snapshot(address, &taken.grant, keys).await.map_err(|refusal| match refusal.code {
         Code::Lost | Code::Damaged | Code::Invalid => Problem::new(Reason::SnapshotFailed, refusal.message),
         _ => failed(&refusal.message),
     })

@@ -1,13 +1,14 @@
 //! What probes show of network policies, and what a sandbox does about it.
 
+use sandyard_controller::build;
 use sandyard_controller::cluster::Name;
 use sandyard_controller::facts::PodFacts;
-use sandyard_controller::isolation::{Findings, Isolation, Outcome, Recorded};
+use sandyard_controller::isolation::{Findings, Isolation, Outcome, Recorded, allows_egress};
 use sandyard_controller::problem::Problem;
 use sandyard_crds::{ISOLATED, READY, Reason};
 use serde_json::{Value, json};
 
-use crate::fixtures::at;
+use crate::fixtures::{at, config, plan};
 use crate::scenario::Scenario;
 
 /// A pod's node is the first letter of its name.
@@ -118,4 +119,23 @@ fn a_pod_that_has_not_served_is_not_moved_to_another_policy() {
     scenario.edit(json!({"network": {"egress": "None"}}));
     scenario.run(1);
     assert!(scenario.acts.contains(&"delete pod") && !scenario.acts.contains(&"patch pod"));
+}
+
+#[test]
+fn a_connection_to_the_controller_is_a_leak_unless_a_rule_allows_it() {
+    for (network, controller, is_allowed) in [
+        (json!({}), "10.244.0.5:40000", false),
+        (json!({"egress": "None"}), "203.0.114.5:40000", false),
+        (json!({}), "203.0.114.5:40000", true),
+        (json!({}), "[fd00::5]:40000", false),
+        (json!({"allow": [{"cidr": "10.0.0.0/8"}]}), "10.244.0.5:40000", true),
+        (json!({"allow": [{"cidr": "10.0.0.0/8", "ports": [5432]}]}), "10.244.0.5:40000", false),
+        (json!({"allow": [{"cidr": "10.0.0.0/16"}]}), "10.244.0.5:40000", false),
+        (json!({"allow": [{"namespace": "system"}]}), "10.244.0.5:40000", true),
+        (json!({"allow": [{"namespace": "data"}]}), "10.244.0.5:40000", false),
+        (json!({"allow": [{"podLabels": {"app": "db"}}]}), "10.244.0.5:40000", false),
+    ] {
+        let policy = build::policy(&plan(json!({"network": network})).unwrap(), &config()).unwrap();
+        assert_eq!(allows_egress(&policy, controller.parse().unwrap(), "system"), is_allowed, "{network} {controller}");
+    }
 }

@@ -1,5 +1,6 @@
 use proptest::prelude::*;
 use sandyard_protocol::egress::name::{HostPattern, normalize};
+use sandyard_protocol::egress::tunnel::{Challenge, Open};
 use sandyard_protocol::egress::{Caller, certificates};
 use sandyard_protocol::secrets::RootSecret;
 
@@ -38,13 +39,18 @@ fn a_wildcard_covers_whole_labels_at_any_depth_and_not_its_own_domain() {
 }
 
 #[test]
-fn a_credential_holds_for_one_pod_of_one_sandbox() {
+fn a_proof_holds_for_one_connection_of_one_pod() {
     let (root, caller) = (RootSecret::new(b"root"), Caller { sandbox_uid: "uid", pod_name: "pod" });
-    let credential = caller.credential(&root);
-    assert!(caller.verify(&root, &credential));
-    assert!(!caller.verify(&RootSecret::new(b"other"), &credential));
-    assert!(!Caller { pod_name: "next", ..caller }.verify(&root, &credential));
-    assert!(!Caller { sandbox_uid: "other", ..caller }.verify(&root, &credential));
+    let (challenge, host, port) = (Challenge::random(), "api.example.com", Some(443));
+    let proof = challenge.prove(&caller.credential(&root), host, port);
+    let open = Open { namespace: "team".into(), sandbox: "box".into(), proof, host: host.into(), port };
+    assert!(caller.verify(&root, &challenge, &open));
+    assert!(!caller.verify(&RootSecret::new(b"other"), &challenge, &open));
+    assert!(!caller.verify(&root, &Challenge::random(), &open));
+    assert!(!caller.verify(&root, &challenge, &Open { host: "example.com".into(), ..open.clone() }));
+    assert!(!caller.verify(&root, &challenge, &Open { port: Some(22), ..open.clone() }));
+    assert!(!Caller { pod_name: "next", ..caller }.verify(&root, &challenge, &open));
+    assert!(!Caller { sandbox_uid: "other", ..caller }.verify(&root, &challenge, &open));
 }
 
 #[test]

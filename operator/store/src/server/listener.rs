@@ -11,6 +11,7 @@ use hyper::server::conn::http1::Builder;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
+use sandyard_protocol::tls;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -19,7 +20,7 @@ const MAX_CONNECTIONS: usize = 2048;
 const MAX_CONNECTIONS_PER_ADDRESS: usize = 64;
 /// What a connection buffers in each direction, and so also the most that a request's headers may take.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-/// From connecting, or from one answer, to the end of the next request's headers.
+/// For the handshake, and from that or from one answer to the end of the next request's headers.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this, a connection ends with the call in progress. That also spreads busy sandboxes over new replicas.
 const MAX_AGE: Duration = Duration::from_secs(60);
@@ -55,15 +56,16 @@ impl Drop for ConnectionGuard {
 }
 
 /// It never returns.
-pub async fn serve(listener: TcpListener, routes: Router) {
+pub async fn serve(listener: TcpListener, current_tls: impl Fn() -> Option<tls::Server>, routes: Router) {
     let (slots, counts) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), Counts::default());
     while let Ok(slot) = slots.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, peer)) => {
                 let Some(counted) = ConnectionGuard::new(&counts, peer.ip().to_canonical()) else { continue };
+                let Some(tls) = current_tls() else { continue };
                 let routes = routes.clone();
                 tokio::spawn(async move {
-                    serve_connection(stream, routes).await;
+                    serve_connection(stream, tls, routes).await;
                     drop((slot, counted));
                 });
             }
@@ -75,8 +77,9 @@ pub async fn serve(listener: TcpListener, routes: Router) {
     }
 }
 
-async fn serve_connection(stream: TcpStream, routes: Router) {
+async fn serve_connection(stream: TcpStream, tls: tls::Server, routes: Router) {
     let _ = stream.set_nodelay(true);
+    let Ok(Ok(stream)) = timeout(IDLE_TIMEOUT, tls.accept(stream)).await else { return };
     let mut builder = Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));

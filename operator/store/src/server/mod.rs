@@ -20,6 +20,7 @@ use sandyard_protocol::secrets::RootSecret;
 use sandyard_protocol::store::{
     Code, Grant, MAX_OBJECT_BYTES, OBJECTS_PATH, OPEN_PATH, ObjectId, SAVE_PATH, SNAPSHOT_PATH,
 };
+use sandyard_protocol::tls;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
@@ -40,20 +41,20 @@ const QUIET_PERIOD: Duration = Duration::from_secs(3);
 pub struct Server {
     pub store: Store,
     pub metrics: Metrics,
-    pub root_secret: RwLock<Option<RootSecret>>,
+    /// The root secret, and the TLS key that derives from it.
+    keys: RwLock<Option<(RootSecret, tls::Server)>>,
     budget: Budget,
     was_called: AtomicBool,
 }
 
 impl Server {
     pub fn new(store: Store, metrics: Metrics) -> Arc<Self> {
-        Arc::new(Self {
-            store,
-            metrics,
-            root_secret: RwLock::default(),
-            budget: Budget::default(),
-            was_called: false.into(),
-        })
+        Arc::new(Self { store, metrics, keys: RwLock::default(), budget: Budget::default(), was_called: false.into() })
+    }
+
+    pub fn set_root_secret(&self, root: RootSecret) {
+        let tls = tls::Server::of_store(&root);
+        *self.keys.write() = Some((root, tls));
     }
 
     /// It never returns.
@@ -63,7 +64,8 @@ impl Server {
             .route(&format!("{OBJECTS_PATH}/{{id}}"), put(upload).get(download))
             .route(SAVE_PATH, put(commit).get(latest))
             .route(SNAPSHOT_PATH, put(snapshot));
-        listener::serve(listener, routes.with_state(self)).await;
+        let tls = || self.keys.read().as_ref().map(|(_, tls)| tls.clone());
+        listener::serve(listener, tls, routes.with_state(self.clone())).await;
     }
 
     /// Returns once no call is in progress, and none has come for a while.
@@ -76,7 +78,7 @@ impl Server {
 
     fn authenticate(&self, headers: &HeaderMap) -> Result<Grant> {
         let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-        let grant = token.and_then(|token| Grant::verify(token, self.root_secret.read().as_ref()?));
+        let grant = token.and_then(|token| Grant::verify(token, &self.keys.read().as_ref()?.0));
         let grant = grant.ok_or_else(|| refuse(Code::Forbidden, "the store does not accept this token"))?;
         // An id can come from an annotation, and becomes part of a path.
         let is_valid = |id: &String| {

@@ -1,4 +1,4 @@
-//! The store over HTTP, on loopback.
+//! The store over HTTPS, on loopback.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -6,17 +6,23 @@ use std::time::Duration;
 use reqwest::{Client, Method, RequestBuilder};
 use sandyard_protocol::secrets::RootSecret;
 use sandyard_protocol::store::{Code, Grant, MAX_OBJECT_BYTES, OBJECTS_PATH, OPEN_PATH, Refusal, SAVE_PATH, Save};
+use sandyard_protocol::tls;
 use sandyard_store::metrics::Metrics;
 use sandyard_store::server::Server;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use crate::fixture::{Fixture, ROOMY, grant, id_of};
 
 fn root() -> RootSecret {
     RootSecret::new(b"the root secret of the tests")
+}
+
+fn client_of(root: &RootSecret) -> Client {
+    let config = tls::client_config(tls::Server::of_store(root).public_key());
+    Client::builder().no_proxy().tls_backend_preconfigured(config).build().unwrap()
 }
 
 struct Served {
@@ -26,24 +32,22 @@ struct Served {
 
 impl Served {
     async fn start() -> Self {
-        #[expect(deprecated, reason = "the workspace has no other provider")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let server =
             Server::new(Fixture::new().store, Metrics::register(&prometheus::Registry::new(), &ROOMY).unwrap());
-        *server.root_secret.write() = Some(root());
+        server.set_root_secret(root());
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         tokio::spawn(server.serve(listener));
-        Self { address, client: Client::builder().no_proxy().tls_certs_only([]).build().unwrap() }
+        Self { address, client: client_of(&root()) }
     }
 
     fn call(&self, method: Method, path: &str, token: &str) -> RequestBuilder {
-        self.client.request(method, format!("http://{}{path}", self.address)).bearer_auth(token)
+        self.client.request(method, format!("https://{}{path}", self.address)).bearer_auth(token)
     }
 
     /// Announces an upload, and sends none of it.
-    async fn announce(&self, token: &str, length: usize) -> TcpStream {
-        let mut stream = TcpStream::connect(self.address).await.unwrap();
+    async fn announce(&self, token: &str, length: usize) -> impl AsyncRead + Unpin + use<> {
+        let mut stream = tls::connect(self.address, tls::Server::of_store(&root()).public_key()).await.unwrap();
         let headers = format!("Authorization: Bearer {token}\r\nContent-Length: {length}\r\nExpect: 100-continue");
         let request = format!("PUT {OBJECTS_PATH}/{} HTTP/1.1\r\nHost: store\r\n{headers}\r\n\r\n", id_of(""));
         stream.write_all(request.as_bytes()).await.unwrap();
@@ -51,7 +55,7 @@ impl Served {
     }
 }
 
-async fn status_line(stream: &mut TcpStream) -> String {
+async fn status_line(stream: &mut (impl AsyncRead + Unpin)) -> String {
     let mut line = [0; 12];
     stream.read_exact(&mut line).await.unwrap();
     String::from_utf8_lossy(&line).into_owned()
@@ -76,6 +80,15 @@ async fn an_object_of_the_largest_size_is_saved_and_read_back() {
     let save: Save = commit.send().await.unwrap().json().await.unwrap();
     assert_eq!((save.manifest, save.bytes), (id, MAX_OBJECT_BYTES as u64));
     assert!(served.call(Method::GET, &path, &token).send().await.unwrap().bytes().await.unwrap() == bytes);
+}
+
+#[tokio::test]
+async fn a_token_goes_only_to_the_store_of_its_own_installation_and_only_over_tls() {
+    let served = Served::start().await;
+    let stranger = Served { client: client_of(&RootSecret::new(b"another")), ..served };
+    let error = stranger.call(Method::POST, OPEN_PATH, "token").send().await.unwrap_err();
+    assert!(format!("{error:?}").contains("BadSignature"), "{error:?}");
+    assert!(served.client.post(format!("http://{}{OPEN_PATH}", served.address)).send().await.is_err());
 }
 
 #[tokio::test]

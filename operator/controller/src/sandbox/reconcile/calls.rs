@@ -29,7 +29,8 @@ impl Run<'_> {
         let files = files.zip(sandbox.files()).map(|(binding_spec, files)| {
             let FilesSpec { store, id: _, image, fresh, saves, replace_workspace } = binding_spec;
             let token = store::grant(sandbox, files).sign(root);
-            FilesAccess { address: (store, PORT).into(), token, image, fresh, saves, replace_workspace }
+            let (address, store_key) = ((store, PORT).into(), self.keys.store_key.clone());
+            FilesAccess { address, store_key, token, image, fresh, saves, replace_workspace }
         });
         let credential = Caller { sandbox_uid: &self.uid, pod_name: &pod.name }.credential(root);
         let binding = Binding {
