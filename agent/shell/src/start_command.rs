@@ -21,6 +21,8 @@ use crate::{Error, Shell, launch};
 pub const KEPT_OUTPUT_BYTES: usize = 1 << 20;
 /// Between SIGTERM and SIGKILL, for a command that has been replaced.
 const GRACE: Duration = Duration::from_secs(5);
+/// A shorter value is no secret, and would match by accident.
+const MIN_HIDDEN_BYTES: usize = 8;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -136,13 +138,13 @@ impl Run {
                 Event::Exited(Outcome::Exited(0)) => self.end(&context, Some(Outcome::Exited(0)), None),
                 Event::Exited(outcome) => {
                     let hint = tail.conclude(&context, process.user().uid, outcome.exit_code());
-                    self.end(&context, Some(outcome), Some(self.describe_failure(outcome, hint)));
+                    self.end(&context, Some(outcome), Some(self.describe_failure(&context, outcome, hint)));
                 }
             }
         }
     }
 
-    fn describe_failure(&self, outcome: Outcome, hint: Option<&str>) -> String {
+    fn describe_failure(&self, context: &Context, outcome: Outcome, hint: Option<&str>) -> String {
         let mut text = match outcome {
             Outcome::OutOfMemory => "startCommand was killed, because the sandbox ran out of memory.".to_owned(),
             Outcome::Signalled(signal) => format!("startCommand was ended by signal {signal}."),
@@ -151,7 +153,9 @@ impl Run {
         text.extend(hint.map(|hint| format!(" {hint}")));
         let heading = " Its output ends with: ";
         let room = MAX_REPORTED_CHARS.saturating_sub(text.len() + heading.len());
-        let last = self.read(|state| decode(state.output.read(state.output.end().saturating_sub(room as u64), room)));
+        let output = self.read(|state| decode(state.output.read(state.output.start(), KEPT_OUTPUT_BYTES)));
+        let output = without_env_values(context, output);
+        let last = &output[output.ceil_char_boundary(output.len().saturating_sub(room))..];
         if !last.trim().is_empty() {
             text.extend([heading, last.trim()]);
         }
@@ -181,4 +185,14 @@ impl Run {
             let _ = tokio::time::timeout(wait, process.exited()).await;
         }
     }
+}
+
+/// Puts `$NAME` in place of each value of `env`. A failure goes into status, whose readers may not read Secrets.
+fn without_env_values(context: &Context, text: String) -> String {
+    let Some(binding) = context.binding().borrow().clone() else { return text };
+    let values = binding.env.iter().map(|(name, value)| (name, value.trim()));
+    let mut values = Vec::from_iter(values.filter(|(_, value)| value.len() >= MIN_HIDDEN_BYTES));
+    // One value may be a part of another.
+    values.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+    values.into_iter().fold(text, |text, (name, value)| text.replace(value, &format!("${name}")))
 }

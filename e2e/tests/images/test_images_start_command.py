@@ -8,8 +8,9 @@ def read(box, **query):
 
 
 def test_it_runs_as_the_image_s_user_at_each_start_and_its_failure_is_told(namespace):
-    script = 'echo "$(id -un) $PWD $GREETING"; until test -e /tmp/end; do sleep 0.05; done; echo broke >&2; exit 3'
-    env = [{"name": "GREETING", "value": "hello"}]
+    script = 'echo "$(id -un) $PWD $GREETING"; until test -e /tmp/end; do sleep 0.05; done'
+    script += '; echo "broke with $TOKEN" >&2; exit 3'
+    env = [{"name": "GREETING", "value": "hello"}, {"name": "TOKEN", "value": "hunter2-hunter2"}]
     image = namespace.cluster.image("task-named")
     box = namespace.sandbox("box", image=image, allowRoot=True, keepFiles=False, env=env, startCommand=script)
     wait_for(lambda: read(box)["output"] == "dev /testbed hello\n")
@@ -26,9 +27,9 @@ def test_it_runs_as_the_image_s_user_at_each_start_and_its_failure_is_told(names
     failed = namespace.wait_condition("box", "Started", status="False", reason="StartCommandFailed")
     message = next(it["message"] for it in failed["status"]["conditions"] if it["type"] == "Started")
     assert "exit code 3" in message
-    assert "broke" in message
+    assert message.endswith("broke with $TOKEN")
     ended = read(box, offset=running["offset"])
-    assert (ended["status"], ended["exit_code"], ended["output"]) == ("failed", 3, "broke\n")
+    assert (ended["status"], ended["exit_code"], ended["output"]) == ("failed", 3, "broke with hunter2-hunter2\n")
 
 
 def test_it_needs_no_shell_and_may_serve_on_port_8080(namespace):
