@@ -199,6 +199,38 @@ def test_doctor_names_open_addresses_a_missing_runtime_and_a_proxys_timeout(cli,
     assert "RuntimeClass missing does not exist" in found["runtime"]["detail"]
 
 
+@pytest.mark.disruptive
+def test_doctor_tells_why_a_gateway_rejects_the_route(cli, cluster, namespace):
+    def finding(**condition):
+        status = {"parents": [{"conditions": [{"type": "Accepted", **condition}]}] if condition else []}
+        route = {"apiVersion": f"{group}/v1", "kind": "HTTPRoute", "metadata": {"name": "sandyard"}, "status": status}
+        wait_for(lambda: namespace.kubectl("apply", "-f-", stdin=json.dumps(route), check=False).returncode == 0)
+        done = cli("doctor", "--system-namespace", namespace.name, "-o", "json", status=1)
+        return next(it for it in json.loads(done.stdout) if it["check"] == "route")
+
+    group = "gateway.networking.k8s.io"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"httproutes.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"plural": "httproutes", "kind": "HTTPRoute"},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+    cluster.kubectl("create", "-f-", stdin=json.dumps(definition))
+    try:
+        assert (finding()["result"], finding(status="True")["result"]) == ("warning", "ok")
+        rejected = finding(status="False", message="timeouts are not supported")
+        assert (rejected["result"], rejected["detail"].endswith("timeouts are not supported")) == ("failed", True)
+        assert "disableTimeout" in rejected["remedy"]
+    finally:
+        cluster.kubectl("delete", "customresourcedefinition", f"httproutes.{group}")
+
+
 def test_it_works_as_a_kubectl_plugin(cli, tmp_path):
     (tmp_path / "kubectl-sandyard").symlink_to(cli.command[0])
     env = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}

@@ -143,6 +143,9 @@ async fn examine(cluster: &Cluster, report: &mut Report) -> Result<()> {
     if let Some(finding) = network::traefik(cluster).await.transpose() {
         report.add("proxy", finding)?;
     }
+    if let Some(finding) = network::route(cluster).await {
+        report.add("route", Ok(finding))?;
+    }
     report.add("nodes", nodes::health(cluster).await)?;
     report.add("processes", nodes::process_limit(cluster).await)?;
     report.add("storage", storage(cluster).await)?;

@@ -8,6 +8,7 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::core::GroupVersionKind;
 use kube::{Api, ResourceExt};
 use sandyard_crds::{ISOLATED, SandboxTemplate, labels};
 use serde_json::Value;
@@ -35,8 +36,8 @@ pub(super) async fn isolation(cluster: &Cluster, settings: &Value) -> Result<Fin
     };
     Ok(match (with_status("False"), with_status("True").len()) {
         (open, _) if !open.is_empty() => {
-            let remedy =
-                "use a network plugin that enforces NetworkPolicy, and no policy that opens sandboxes' port 8080";
+            let remedy = "use a network plugin that enforces NetworkPolicy, and no policy that opens sandboxes' \
+                port 8080 or all of their egress";
             Finding {
                 result: serious,
                 ..failed(format_args!("NetworkPolicy is not enforced for {}", summarize_names(&open)), remedy)
@@ -119,4 +120,22 @@ pub(super) async fn traefik(cluster: &Cluster) -> Result<Option<Finding>> {
             "give Traefik --entryPoints.websecure.transport.respondingTimeouts.readTimeout=0",
         ),
     }))
+}
+
+/// A Gateway that rejects the chart's HTTPRoute says so only in the route's status.
+pub(super) async fn route(cluster: &Cluster) -> Option<Finding> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("gateway.networking.k8s.io", "v1", "HTTPRoute"));
+    let routes = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), &cluster.access.system_namespace, &kind);
+    let route = routes.get("sandyard").await.ok()?.data;
+    let parents = route["status"]["parents"].as_array().into_iter().flatten();
+    let conditions = parents.flat_map(|parent| parent["conditions"].as_array()).flatten();
+    let verdict = conditions.filter(|it| it["type"] == "Accepted").min_by_key(|it| it["status"] == "True");
+    Some(match verdict {
+        None => warning("no Gateway has taken up the HTTPRoute", "check the chart's expose.httpRoute.parentRefs"),
+        Some(verdict) if verdict["status"] == "True" => ok("the Gateway has accepted the HTTPRoute"),
+        Some(verdict) => failed(
+            format_args!("the Gateway rejects the HTTPRoute: {}", verdict["message"].as_str().unwrap_or_default()),
+            "check its listeners, and if it supports no timeouts, set the chart's expose.httpRoute.disableTimeout to false",
+        ),
+    })
 }
