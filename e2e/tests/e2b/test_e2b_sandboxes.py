@@ -20,6 +20,7 @@ from e2b import (
 )
 
 from harness import wait_for
+from harness.namespace import condition
 from harness.own_ingress import FLEET_NAMESPACE
 
 METADATA = {"a key": "50% & more=ü/+", "suite": "shared"}
@@ -279,3 +280,20 @@ def test_the_async_sdk(box):
         return [int(result.stdout) for result in results], await sandbox.is_running()
 
     assert asyncio.run(use()) == ([0, 1, 2, 3, 4], True)
+
+
+@pytest.mark.local_cluster
+def test_a_sandbox_that_fits_no_node_waits_for_one(cluster, team, create):
+    label = {f"pool-{team.name}": "true"}
+    spec = {"image": cluster.image("sandbox-slim"), "pod": {"nodeSelector": label}}
+    cluster.create("SandboxTemplate", team.name, FLEET_NAMESPACE, spec=spec)
+    node = cluster.all("Node")[0]["metadata"]["name"]
+    try:
+        sandbox = create(team.name)
+        assert condition(team.resource(sandbox))["reason"] == "Unschedulable"
+        # To the scheduler, a node that gains the label is a node that an autoscaler has added.
+        cluster.patch("Node", node, metadata={"labels": label})
+        assert sandbox.commands.run("echo hello").stdout == "hello\n"
+    finally:
+        cluster.patch("Node", node, metadata={"labels": dict.fromkeys(label)})
+        cluster.delete("SandboxTemplate", team.name, FLEET_NAMESPACE)

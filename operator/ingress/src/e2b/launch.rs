@@ -59,7 +59,10 @@ pub async fn create(team: &Team, mut request: CreateRequest, mut config: Sandbox
     request.lifetime = Lifetime { idle_timeout, delete_after_idle, ttl: Some(config.ttl(now, false)) };
 
     let session = Session::new(config.id.as_bytes()).expect("an id is a session name");
-    let (sandbox, is_new) = team.ensure(&session, &request).await.map_err(start_failure)?;
+    // An SDK's retry would make another sandbox, so the caller gets the one that waits for a node.
+    let waiting = || team.indexed(&config.id).filter(|it| it.reason == Reason::Unschedulable).map(|it| (it, true));
+    let ensured = team.ensure(&session, &request).await;
+    let (sandbox, is_new) = ensured.or_else(|refusal| waiting().ok_or_else(|| start_failure(refusal)))?;
     if sandbox.e2b.as_ref().is_none_or(|settings| settings.config.request != config.request) {
         let message = "this idempotency key was used for another request";
         return Err(Error::invalid(message).with_status(StatusCode::UNPROCESSABLE_ENTITY));
@@ -106,8 +109,10 @@ async fn until_usable(
     let ready_command = settings::of(&sandbox).config.ready_command.clone();
     match hold::connect_when_ready(team.gateway, &mut sandbox, Intent::Use, started).await {
         Ok(_connection) => {}
-        // A large image or many files take longer than a call may. The caller's first request waits on.
-        Err(_) if matches!(sandbox.reason, Reason::Starting | Reason::Restoring) && ready_command.is_none() => {}
+        // A new node, a large image or many files take longer than a call may. The caller's first request waits on.
+        Err(_)
+            if matches!(sandbox.reason, Reason::Unschedulable | Reason::Starting | Reason::Restoring)
+                && ready_command.is_none() => {}
         Err(refusal) => return Err(start_failure(refusal)),
     }
     if let Some(script) = ready_command.filter(|_| is_new_pod) {
