@@ -87,6 +87,8 @@ sandbox:
     egress: Internet
   # -- The RuntimeClass of a Sandbox that does not name one.
   runtimeClassName: ""
+  # -- Whether a Sandbox that names another RuntimeClass than `sandbox.runtimeClassName` is refused.
+  requireRuntimeClass: false
   # -- Whether every sandbox must run under gVisor. A Sandbox that names another RuntimeClass is then refused. The class is `sandbox.runtimeClassName`, or `gvisor` if that is empty.
   gvisor: false
   # -- Pod settings, such as a node selector and tolerations, that are merged into every Sandbox's `pod`. The labels, annotations and node selector here override the Sandbox's own.

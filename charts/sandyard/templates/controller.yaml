@@ -28,10 +28,10 @@ sandbox:
   {{- with $class }}
   runtimeClassName: {{ . | quote }}
   {{- end }}
-  {{- if $sandbox.gvisor }}
+  {{- if or $sandbox.gvisor $sandbox.requireRuntimeClass }}
   requireRuntimeClass: true
   {{- end }}
-  {{- omit $sandbox "imagesWithAgent" "pod" "runtimeClassName" "gvisor" "isolatingRuntimeClasses" | toYaml | nindent 2 }}
+  {{- omit $sandbox "imagesWithAgent" "pod" "runtimeClassName" "requireRuntimeClass" "gvisor" "isolatingRuntimeClasses" | toYaml | nindent 2 }}
 {{- if .Values.networkPolicy.enabled }}
 networkPolicy: {{ omit .Values.networkPolicy "enabled" "acceptUnenforced" | toJson }}
 {{- end }}

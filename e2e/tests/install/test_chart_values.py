@@ -111,6 +111,12 @@ def test_gvisor_and_accepting_an_open_network_are_one_value_each(render):
     assert config["acceptUnenforced"]
 
 
+def test_another_runtime_class_can_be_required(render):
+    objects = render("sandbox.runtimeClassName=kata", "sandbox.requireRuntimeClass=true")
+    config = json.loads(objects["ConfigMap", "sandyard-controller"]["data"]["config.json"])
+    assert (config["sandbox"]["runtimeClassName"], config["sandbox"]["requireRuntimeClass"]) == ("kata", True)
+
+
 def test_the_service_monitor_selects_the_metrics_service(render):
     objects = render("monitoring.serviceMonitor=true")
     monitor, service = objects["ServiceMonitor", "sandyard"]["spec"], objects["Service", "sandyard-metrics"]
