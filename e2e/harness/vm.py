@@ -20,6 +20,7 @@ MODULES = [
     "net/core/failover",
     "drivers/net/net_failover",
     "drivers/net/virtio_net",
+    "drivers/block/virtio_blk",
 ]
 MACHINE = "-accel tcg -smp 1 -m 1024 -nodefaults -display none -no-reboot -serial stdio"
 
@@ -49,6 +50,7 @@ class VmSandbox(Sandbox):
         command += ["-kernel", str(next(packages.glob("boot/vmlinuz-*")))]
         command += ["-initrd", str(_pack_root(Path(self._folder.name), packages, agent))]
         command += ["-append", f"console=ttyS0 loglevel=5 panic=-1 no_timer_check KEY={key} LIMIT={memory_limit}"]
+        command += ["-drive", "driver=null-co,read-zeroes=on,size=1073741824,if=virtio"]
         command += ["-nic", f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:8080"]
         with self._console.open("wb") as console:
             self._machine = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=console, stderr=console)

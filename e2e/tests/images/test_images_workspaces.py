@@ -31,6 +31,13 @@ def test_the_home_outlasts_its_pod_with_the_image_s_files_in_it(namespace, image
         box.bash(f"test -O {home}/{of_the_image}")
 
 
+@pytest.mark.parametrize("allow_root", [False, True])
+def test_git_works_in_the_home_of_another_image(namespace, allow_root):
+    image = namespace.cluster.image("task-named")
+    box = namespace.sandbox("box", image=image, allowRoot=allow_root, workspace={"size": "1Gi"})
+    assert box.bash("cd ~ && git init -q && touch main.py && git status --short main.py") == "?? main.py"
+
+
 def test_a_home_in_a_workspace_comes_back_with_the_saved_files_and_goes_into_a_fork(namespace):
     box = namespace.sandbox(
         "box", image=namespace.cluster.image("task-root"), allowRoot=True, workspace={"size": "1Gi"}

@@ -37,3 +37,21 @@ def test_the_guard_acts_before_the_kernel_and_a_bystander_lives_on(vm, greedy, t
 @pytest.mark.nodes
 def test_a_command_can_use_85_percent(vm):
     vm.bash(f"dd if=/dev/zero of=/dev/null bs={LIMIT_MIB * 85 // 100}M count=1")
+
+
+@pytest.mark.nodes
+def test_page_cache_does_not_count(vm):
+    # A disk's cache lasts while it is open.
+    fill = f"exec 3</dev/vda && dd if=/dev/vda of=/dev/null bs=1M count={LIMIT_MIB + 50}"
+    cached = "awk '$1 == \"file\" {print int($2 / 1048576)}' /sys/fs/cgroup/memory.stat"
+    hold = f"dd if=/dev/zero of=/dev/null bs={LIMIT_MIB * 3 // 4}M count=1"
+    assert int(vm.bash(f"{fill} && {cached} && {hold}")) > LIMIT_MIB * 3 // 4
+
+
+@pytest.mark.nodes
+def test_files_in_shared_memory_count(vm):
+    command = f"dd if=/dev/zero of=/dev/shm/big bs=1M count={LIMIT_MIB}"
+    answer = vm.http.post("/v1/bash/exec", json={"command": command, "timeout": 110}).json()
+    vm.bash("rm /dev/shm/big")
+    assert (answer["data"]["exit_code"], "/dev/shm" in answer["hint"]) == (137, True), answer
+    assert "oom_kill 0" in vm.bash("cat /sys/fs/cgroup/memory.events").splitlines()

@@ -12,6 +12,7 @@ from harness.namespace import condition
 from harness.network import server_pod, wait_reachable
 from tests.store.calls import (
     Caller,
+    has_gone,
     outcome,
     resume,
     set_suspended,
@@ -72,6 +73,19 @@ def test_a_deleted_sandbox_may_not_save(cluster, module_namespace, address):
     with cluster.forward(address, 8078, "https") as url:
         pod = Caller(url, sign(cluster, namespace=about["namespace"], sandbox="doomed", id=about["uid"], epoch=epoch))
         wait_for(lambda: outcome(pod.open()) == "Replaced", "the store to hear of the deletion")
+
+
+@pytest.mark.disruptive
+def test_a_drain_of_the_stores_own_node_loses_no_write(cluster, namespace):
+    box = namespace.sandbox("box", image=cluster.image("sandbox-slim"))
+    (store,), pod = cluster.pods_of("sandyard-store"), box.pod
+    box.bash("echo last > /tmp/notes")
+    cluster.delete("Pod", store["metadata"]["name"], SYSTEM_NAMESPACE)
+    namespace.delete("Pod", pod["metadata"]["name"])
+    wait_for(lambda: has_gone(namespace, pod), "the pod to go")
+    wait_until_it_answers(box)
+    assert box.bash("cat /tmp/notes") == "last"
+    cluster.kubectl("rollout", "status", f"--namespace={SYSTEM_NAMESPACE}", "deployment/sandyard-store")
 
 
 def test_doctor_reports_the_store():
