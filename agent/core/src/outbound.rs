@@ -1,6 +1,5 @@
 //! The HTTP client for addresses that users name. It is made on first use.
 
-use std::error::Error;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
 use reqwest::Certificate;
+pub use sandyard_protocol::explain;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -45,12 +45,6 @@ pub fn builder() -> reqwest::ClientBuilder {
         .tls_certs_merge(AUTHORITIES.lock().iter().filter_map(|der| Certificate::from_der(der).ok()))
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(format!("sandyard-agent/{}", crate::VERSION))
-}
-
-/// An error with its causes, since HTTP libraries keep the useful part in the last one.
-pub fn explain(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 type Restart = Box<dyn Fn() -> futures::future::BoxFuture<'static, ()> + Send + Sync>;

@@ -63,14 +63,9 @@ async fn open(grant: &Grant, host: &str, port: Option<u16>) -> io::Result<TcpStr
     let address = grant.access.gateway.ok_or_else(|| io::Error::other("it has no Service"))?;
     let gateway = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
     tune(&gateway)?;
-    let challenge: Challenge = tokio::time::timeout(CONNECT_TIMEOUT, tunnel::receive(&gateway)).await??;
-    let open = Open {
-        namespace: grant.namespace.clone(),
-        sandbox: grant.sandbox.clone(),
-        proof: challenge.prove(&grant.access.credential, host, port),
-        host: host.to_owned(),
-        port,
-    };
+    let open = Open { namespace: grant.namespace.clone(), sandbox: grant.sandbox.clone(), host: host.to_owned(), port };
     tunnel::send(&gateway, &open).await?;
+    let challenge: Challenge = tokio::time::timeout(CONNECT_TIMEOUT, tunnel::receive(&gateway)).await??;
+    tunnel::send(&gateway, &challenge.prove(&grant.access.credential, &open)).await?;
     Ok(gateway)
 }

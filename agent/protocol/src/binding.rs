@@ -10,6 +10,7 @@ use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::control::Prestart;
 use crate::egress::EgressAccess;
 use crate::files::{FilesAccess, Preload};
 use crate::mac;
@@ -100,8 +101,8 @@ impl SigningKey {
         URL_SAFE_NO_PAD.encode(self.0.public_key())
     }
 
-    /// For a [`Binding`] or a [`Preload`]. Each has a field that the other lacks, so neither can be mistaken for the
-    /// other.
+    /// For a [`Binding`], a [`Preload`] or a [`Prestart`]. Each has a field that the others lack, so none can be
+    /// mistaken for another.
     pub fn sign(&self, message: &impl Serialize) -> String {
         let payload = URL_SAFE_NO_PAD.encode(serde_json::to_vec(message).expect("a message is plain data"));
         let signature = URL_SAFE_NO_PAD.encode(self.0.sign(payload.as_bytes()));
@@ -126,6 +127,13 @@ impl Preload {
     /// An agent that has a binding must refuse it.
     pub fn accept(signed: &str, public_key: &str, pod_uid: &str) -> Result<Self, BindingError> {
         Some(verify::<Self>(signed, public_key)?).filter(|it| it.pod_uid == pod_uid).ok_or(BindingError::OtherPod)
+    }
+}
+
+impl Prestart {
+    pub fn accept(signed: &str, public_key: &str, pod_uid: &str) -> Result<Self, BindingError> {
+        let prestart = verify::<Self>(signed, public_key)?;
+        if prestart.prestart_pod_uid == pod_uid { Ok(prestart) } else { Err(BindingError::OtherPod) }
     }
 }
 

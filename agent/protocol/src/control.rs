@@ -25,6 +25,16 @@ pub const SAVE_PATH: &str = "/save";
 /// is in progress or done. 403 if it is not valid, or the pod is bound.
 pub const PRELOAD_PATH: &str = "/preload";
 
+/// `PUT` a signed [`Prestart`], and get 204, or 403 if it is not valid.
+pub const PRESTART_PATH: &str = "/prestart";
+
+/// Lets a warm pod start the programs of `prestart`. They are the tenant's, so they wait for the pod's NetworkPolicy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prestart {
+    pub prestart_pod_uid: String,
+}
+
 /// `POST` a [`CallBack`], and get 204 once the agent has started to connect. It keeps trying while the caller's
 /// connection stays open. An older agent answers 404.
 pub const CALL_BACK_PATH: &str = "/call-back";

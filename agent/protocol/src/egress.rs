@@ -8,7 +8,7 @@ pub mod name;
 pub mod relay;
 pub mod tunnel;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -16,7 +16,7 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use self::name::HostPattern;
-use self::tunnel::{Challenge, Open};
+use self::tunnel::{Challenge, Open, Proof};
 use crate::mac;
 use crate::secrets::RootSecret;
 
@@ -33,6 +33,8 @@ pub const AUTHORITY_CERTIFICATE_ENTRY: &str = "tls.crt";
 pub const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 53, 0, 1);
 /// The sysctl, and its value, that lets the agent listen on ports such as 53 and 443 without root.
 pub const LOW_PORTS_SYSCTL: (&str, &str) = ("net.ipv4.ip_unprivileged_port_start", "0");
+/// Under NAT64, an address with these first 96 bits stands for the IPv4 address in its last 32.
+pub const NAT64_PREFIX: Ipv6Addr = Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 0, 0, 0);
 /// The ports of a host rule that names none.
 pub const DEFAULT_PORTS: [u16; 2] = [80, 443];
 
@@ -115,7 +117,7 @@ impl Caller<'_> {
         hex::encode(root.derive("egress credential", &[self.sandbox_uid.as_bytes(), self.pod_name.as_bytes()]))
     }
 
-    pub fn verify(self, root: &RootSecret, challenge: &Challenge, open: &Open) -> bool {
-        mac::equal(challenge.prove(&self.credential(root), &open.host, open.port).as_bytes(), open.proof.as_bytes())
+    pub fn verify(self, root: &RootSecret, open: &Open, challenge: &Challenge, given: &Proof) -> bool {
+        mac::equal(challenge.prove(&self.credential(root), open).proof.as_bytes(), given.proof.as_bytes())
     }
 }

@@ -3,7 +3,8 @@
 //!
 //! The caller sends `GET` [`PATH`] with [`NONCE`](crate::headers::NONCE), and the agent answers 204 with
 //! [`PROOF`](crate::headers::PROOF). The proof covers the [`Channel`], so that neither a pod which inherited the address
-//! nor anyone in between can forward the challenge to the right pod.
+//! nor anyone in between can forward the challenge to the right pod. The control port's proof relies on the pod's UID,
+//! which those who may read pods can see.
 //!
 //! On the API port, an agent with no binding answers 503, and one that has agreed to sleep adds
 //! [`ASLEEP`](crate::headers::ASLEEP). A greeting that carries a valid [`TICKET`](crate::headers::TICKET) counts as

@@ -14,6 +14,7 @@ pub mod credentials;
 pub mod e2b;
 pub mod egress;
 pub mod error_code;
+mod explain;
 pub mod files;
 pub mod headers;
 pub mod hello;
@@ -27,3 +28,5 @@ pub mod store;
 pub mod theme;
 pub mod ticket;
 pub mod tls;
+
+pub use explain::explain;

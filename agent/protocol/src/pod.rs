@@ -12,8 +12,6 @@ pub const POD_UID_VARIABLE: &str = "SANDYARD_POD_UID";
 pub const CONTROLLER_KEY_VARIABLE: &str = "SANDYARD_CONTROLLER_KEY";
 /// Helpers to start before first use, separated by commas: `python`, `desktop`, `browser`, `vscode`, `jupyter`.
 pub const PRESTART_VARIABLE: &str = "SANDYARD_PRESTART";
-/// Set in a pod that is not warm. Its helpers wait for the binding, as they could run startup files of the workspace.
-pub const PRESTART_AFTER_BINDING_VARIABLE: &str = "SANDYARD_PRESTART_AFTER_BINDING";
 /// The mounted folders that the agent should be able to write, separated by colons.
 pub const WRITABLE_DIRS_VARIABLE: &str = "SANDYARD_WRITABLE_DIRS";
 /// A memory volume on which the binding outlasts a restart of the container.

@@ -170,7 +170,7 @@ pub struct Refusal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Code {
-    /// The token is not valid, or does not allow this. After the root secret changes, a new binding brings a new one.
+    /// The token is not valid, or does not allow this.
     Forbidden,
     /// The request is malformed, or an upload does not have the hash that it is named by.
     Invalid,

@@ -162,7 +162,8 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
         let algorithms = &PROVIDER.signature_verification_algorithms;
         match &self.0 {
-            Some(key) => verify_tls13_signature_with_raw_key(message, &key.0[..].into(), signature, algorithms),
+            Some(key) => verify_tls13_signature_with_raw_key(message, &key.0[..].into(), signature, algorithms)
+                .map_err(|_| rustls::Error::General("it has another key, as after a change of the root secret".into())),
             None => verify_tls13_signature(message, certificate, signature, algorithms),
         }
     }

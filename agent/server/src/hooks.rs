@@ -31,11 +31,10 @@ pub fn prestart(registry: &Registry) {
     }
 }
 
-/// Whether helpers may start before the pod has a tenant. They must not run files of a workspace, or hold open a home
-/// that is about to move.
-pub fn prestarts_early(registry: &Registry) -> bool {
+/// The same in a warm pod, unless they would hold open a home that is about to move.
+pub fn prestart_while_warm(registry: &Registry) {
     let context = registry.context();
-    !context.is_bound()
-        && std::env::var_os(pod::PRESTART_AFTER_BINDING_VARIABLE).is_none()
-        && context.layout().volume_to_link().is_none()
+    if !context.is_bound() && context.layout().volume_to_link().is_none() {
+        prestart(registry);
+    }
 }

@@ -11,7 +11,7 @@ use sandyard_core::{Context, home};
 
 use crate::catalog::Catalog;
 use crate::gate::Gate;
-use crate::hooks::{prestart, prestarts_early, run_hook, run_hooks};
+use crate::hooks::{prestart, run_hook, run_hooks};
 use crate::progress::{Restore, SharedProgress};
 use crate::{guards, lost_state, process};
 
@@ -20,9 +20,6 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 
 pub async fn start(catalog: Catalog, gate: Arc<Gate>, progress: SharedProgress, container_started: SystemTime) {
     let context = catalog.context();
-    if prestarts_early(&catalog) {
-        prestart(&catalog);
-    }
     context.bound().await;
     let setting_up = context.busy();
     let mut restored = None;

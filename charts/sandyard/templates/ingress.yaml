@@ -28,6 +28,7 @@ args:
   {{- $_ := set $settings "defaultResources" .Values.sandbox.resources }}
   {{- $_ := set $settings "defaultNetwork" .Values.sandbox.network }}
   {{- $_ := set $settings "privateRanges" .Values.networkPolicy.privateRanges }}
+  {{- $_ := set $settings "acceptUnenforced" .Values.networkPolicy.acceptUnenforced }}
   - {{ toJson $settings | printf "--fleet-settings=%s" | quote }}
   - --e2b-allow-public-traffic={{ .Values.fleet.e2b.allowPublicTraffic }}
   {{- end }}

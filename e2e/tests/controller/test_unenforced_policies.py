@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from harness import BINARIES, wait_for
 from harness.namespace import condition
+from tests.fleet.teams import Team
 
 pytestmark = [pytest.mark.usefixtures("cluster"), pytest.mark.disruptive, pytest.mark.local_cluster]
 NOT_ENFORCED = "NetworkPolicyNotEnforced"
@@ -39,6 +41,22 @@ def test_a_pod_gets_no_tenant_until_its_policy_is_in_force(cluster, namespace):
     assert '"bound"' in log_of(namespace, "box")
 
 
+def test_a_warm_pod_starts_no_program_until_its_policy_is_in_force(cluster, namespace):
+    def kernels():
+        commands = ((process.folder / "cmdline").read_bytes() for process in cluster.processes(namespace.all("Pod")[0]))
+        return sum(b"ipykernel" in command for command in commands)
+
+    def pool():
+        return namespace.get("SandboxTemplate", "pool")
+
+    with cluster.stopped("policies"):
+        spec = {"warm": 1, "prestart": ["python"], "network": {"egress": "None"}}
+        namespace.create("SandboxTemplate", "pool", spec=spec)
+        wait_for(lambda: condition(pool(), "Isolated").get("reason") == NOT_ENFORCED, "the verdict")
+        assert kernels() == 0
+    wait_for(kernels, "the kernel")
+
+
 def test_without_enforcement_only_a_sandbox_that_does_not_rely_on_it_starts(cluster, namespace):
     with cluster.without_policies():
         namespace.create("Sandbox", "closed", spec={"network": {"egress": "None"}})
@@ -51,6 +69,12 @@ def test_without_enforcement_only_a_sandbox_that_does_not_rely_on_it_starts(clus
         wait_for(lambda: NOT_ENFORCED in {event["reason"] for event in namespace.events("plain")})
         assert unenforced(cluster) >= 2
         assert doctor_says() == "failed"
+        with closing(Team(cluster)) as team:
+            team.create(sandbox_id="running", image=cluster.image("task-musl"))
+            wait_for(lambda: condition(team.resources()[0], "Isolated").get("status") == "False", "the verdict")
+            change = team.http.patch("/api/sandboxes/running", json={"network": {"egress": "None"}})
+            assert (change.status_code, "would have no effect" in change.json()["message"]) == (409, True)
+            assert "network" not in team.resources()[0]["spec"]
     namespace.connect("closed")
     wait_for(lambda: unenforced(cluster) == 0 and doctor_says() == "ok")
 

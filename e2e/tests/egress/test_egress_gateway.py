@@ -36,10 +36,11 @@ class Gateway:
     def open(self, host, port, first=b"\0\n", credential=None, nonce=None):
         """Returns the gateway's answer and the connection."""
         link = self._cleanup.enter_context(socket.create_connection(("127.0.0.1", self._port), 60))
+        link.sendall(json.dumps({**self._caller, "host": host, "port": port}).encode() + b"\n")
         self.nonce = json.loads(receive_line(link))["nonce"]
         fields = (b"egress proof", (nonce or self.nonce).encode(), host.encode(), port.to_bytes(2))
         proof = mac((credential or self._credential).encode(), *fields).hex()
-        link.sendall(json.dumps({**self._caller, "proof": proof, "host": host, "port": port}).encode() + b"\n" + first)
+        link.sendall(json.dumps({"proof": proof}).encode() + b"\n" + first)
         return json.loads(receive_line(link)), link
 
 

@@ -21,7 +21,8 @@ class BoundSandbox(StandaloneSandbox):
     def __init__(self, image, options):
         super().__init__(AGENT, env=POD_ENVIRONMENT, image=image, options=options)
         self._control_port = Forwarder(self.network, ("127.0.0.1", 8079))
-        self.control = httpx.Client(base_url=f"https://127.0.0.1:{self._control_port.port}", trust_env=False, verify=False)
+        url = f"https://127.0.0.1:{self._control_port.port}"
+        self.control = httpx.Client(base_url=url, trust_env=False, verify=False)
 
     @property
     def headers(self):

@@ -9,14 +9,14 @@ use http::{Method, Response, StatusCode};
 use sandyard_crds::Reason;
 use sandyard_protocol::binding::{Binding, MAX_SIGNED_BYTES, SigningKey};
 use sandyard_protocol::control::{
-    BINDING_PATH, BindingReport, IDLE_PATH, IdleQuery, IdleReport, MAX_WAIT, PRELOAD_PATH, SAVE_PATH, SaveReport,
-    SaveRequest, StaleBinding,
+    BINDING_PATH, BindingReport, IDLE_PATH, IdleQuery, IdleReport, MAX_WAIT, PRELOAD_PATH, PRESTART_PATH, Prestart,
+    SAVE_PATH, SaveReport, SaveRequest, StaleBinding,
 };
 use sandyard_protocol::files::Preload;
 use sandyard_protocol::hello::{self, Channel, Identity};
 use sandyard_protocol::secrets::TicketSecret;
 use sandyard_protocol::ticket::{self, KEY_TICKET_LIFETIME, Scope, Ticket};
-use sandyard_protocol::{headers, pod};
+use sandyard_protocol::{explain, headers, pod};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -65,6 +65,11 @@ pub async fn preload(pod: &PodFacts, preload: &Preload, key: &SigningKey) -> Res
     .await
 }
 
+/// Any answer will do, since the programs also start after a binding.
+pub async fn prestart(pod: &PodFacts, key: &SigningKey) -> Result<(), Problem> {
+    call(put(pod, PRESTART_PATH, key.sign(&Prestart { prestart_pod_uid: pod.uid.clone() }))).await.map(drop)
+}
+
 async fn put(pod: &PodFacts, path: &str, signed: String) -> anyhow::Result<Response<Bytes>> {
     open(pod).await?.send(Method::PUT, path, None, signed.into_bytes()).await
 }
@@ -106,7 +111,9 @@ async fn long_call<T>(exchange: impl Future<Output = anyhow::Result<T>>) -> Resu
 
 async fn within<T>(timeout: Duration, exchange: impl Future<Output = anyhow::Result<T>>) -> Result<T, Problem> {
     let outcome = tokio::time::timeout(timeout, exchange).await.context("no answer in time").flatten();
-    outcome.map_err(|error| Problem::new(Reason::AgentUnreachable, format!("cannot reach the agent: {error:#}")))
+    outcome.map_err(|error| {
+        Problem::new(Reason::AgentUnreachable, format!("cannot reach the agent: {}", explain(&*error)))
+    })
 }
 
 /// The error quotes nothing of the answer, which would otherwise end up in status.
@@ -142,6 +149,7 @@ async fn greet(
 ) -> anyhow::Result<bool> {
     let nonce = channel.nonce(request);
     let answer = agent.send(Method::GET, hello::PATH, Some((headers::NONCE, &nonce)), Vec::new()).await?;
+    ensure!(answer.status() != StatusCode::BAD_REQUEST || channel.certificate.is_some(), "the TLS handshake failed");
     let proof = answer.headers().get(headers::PROOF);
     Ok(proof.is_some_and(|proof| identity.verify(nonce.as_bytes(), channel, proof.as_bytes())))
 }

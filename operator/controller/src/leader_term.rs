@@ -34,6 +34,7 @@ pub async fn lead(client: &kube::Client, config: &Arc<Config>, metrics: &Arc<Met
         histories: Default::default(),
         pool_failures: Default::default(),
         pods_being_taken: Default::default(),
+        prestarted: Default::default(),
         reservations: Default::default(),
         demand: Default::default(),
         findings: Default::default(),

@@ -60,7 +60,7 @@ pub async fn snapshot(address: IpAddr, grant: &Grant, keys: &Keys) -> Result<Opt
     outcome.unwrap_or_else(|error| {
         Err(Refusal {
             code: Code::Unavailable,
-            message: format!("cannot reach the store: {error:#}"),
+            message: format!("cannot reach the store: {}", sandyard_protocol::explain(&*error)),
             missing: Vec::new(),
         })
     })

@@ -5,10 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use sandyard_crds::{Header, Network};
-use sandyard_protocol::egress::AllowedHost;
-
-/// Under NAT64, an address with this start stands for the IPv4 address in its last 32 bits.
-const NAT64_PREFIX: [u16; 6] = [0x64, 0xff9b, 0, 0, 0, 0];
+use sandyard_protocol::egress::{AllowedHost, NAT64_PREFIX};
 
 /// The Internet has no address from here up, and some clusters give them to pods.
 const RESERVED: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 0);
@@ -52,7 +49,7 @@ impl Destination {
     pub fn of(address: IpAddr, private_ranges: &[IpNet]) -> Self {
         let address = address.to_canonical();
         let meant = match address {
-            IpAddr::V6(v6) if v6.segments().starts_with(&NAT64_PREFIX) => {
+            IpAddr::V6(v6) if v6.to_bits() >> 32 == NAT64_PREFIX.to_bits() >> 32 => {
                 Ipv4Addr::from_bits(v6.to_bits() as u32).into()
             }
             _ => address,

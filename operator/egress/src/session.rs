@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sandyard_protocol::egress::tunnel::{self, Answer, Challenge, Open, Outcome};
+use sandyard_protocol::egress::tunnel::{self, Answer, Challenge, Open, Outcome, Proof};
 use sandyard_protocol::egress::{name, relay};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -62,9 +62,9 @@ pub async fn serve(gateway: &'static Gateway, agent: TcpStream, peer: IpAddr) {
     let opening = async {
         relay::tune(&agent)?;
         tunnel::send(&agent, &challenge).await?;
-        tunnel::receive::<Open>(&agent).await
+        std::io::Result::Ok((tunnel::receive::<Open>(&agent).await?, tunnel::receive::<Proof>(&agent).await?))
     };
-    let Ok(Ok(open)) = timeout(OPEN_TIMEOUT, opening).await else { return };
+    let Ok(Ok((open, proof))) = timeout(OPEN_TIMEOUT, opening).await else { return };
     let Some(host) = name::normalize(&open.host) else { return };
     let session = Arc::new(Session {
         gateway,
@@ -82,7 +82,7 @@ pub async fn serve(gateway: &'static Gateway, agent: TcpStream, peer: IpAddr) {
     let mut agent = Some(agent);
     let mut unauthenticated = Some(unauthenticated);
     let carry = async {
-        let record = session.admit(&challenge, &open).await?;
+        let record = session.admit(&open, &challenge, &proof).await?;
         let uid = record.borrow().uid.clone();
         let _permit = gateway.connections.acquire(uid).map_err(over_limit)?;
         unauthenticated = None;
@@ -102,11 +102,11 @@ pub async fn serve(gateway: &'static Gateway, agent: TcpStream, peer: IpAddr) {
 }
 
 impl Session {
-    async fn admit(&self, challenge: &Challenge, open: &Open) -> Result<Subscription, Refusal> {
+    async fn admit(&self, open: &Open, challenge: &Challenge, proof: &Proof) -> Result<Subscription, Refusal> {
         let Gateway { index, root, .. } = self.gateway;
         let key = (open.namespace.clone(), open.sandbox.clone());
         let is_caller =
-            |it: &Record| root.read().as_ref().is_some_and(|root| it.caller().verify(root, challenge, open));
+            |it: &Record| root.read().as_ref().is_some_and(|root| it.caller().verify(root, open, challenge, proof));
         let fits = |record: &Record| (open.port.is_none() || record.rules.covers(&self.target)) && is_caller(record);
         let missing_rule = || Refusal::blocked("no_rule", tunnel::missing_rule(&self.target.host, open.port));
         match index.wait_for(&key, WATCH_LAG, fits).await {

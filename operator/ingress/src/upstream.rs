@@ -67,6 +67,8 @@ pub enum ConnectError {
     Greeting(#[from] hyper::Error),
     #[error("its pod has not been given the sandbox's current key")]
     Unproven,
+    #[error("the TLS handshake with its pod failed")]
+    Handshake,
     #[error("its pod is stopping")]
     Asleep,
 }
@@ -164,6 +166,9 @@ impl Connection {
         let proves = |proof: &HeaderValue| {
             Identity::Sandbox(&self.secret).verify(nonce.as_bytes(), &self.channel, proof.as_bytes())
         };
+        if answer.status() == StatusCode::BAD_REQUEST && self.channel.certificate.is_none() {
+            return Err(ConnectError::Handshake);
+        }
         if answer.status() != StatusCode::NO_CONTENT || !answer.headers().get(headers::PROOF).is_some_and(proves) {
             return Err(ConnectError::Unproven);
         }

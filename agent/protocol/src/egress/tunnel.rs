@@ -1,7 +1,8 @@
 //! One TCP connection to the gateway for each connection of a program.
 //!
-//! Each message is a line of JSON. The gateway sends a [`Challenge`]. The agent sends [`Open`], and then the program's
-//! bytes, without waiting. The gateway sends [`Answer`] once it has judged what they say, and then the server's bytes.
+//! Each message is a line of JSON. The agent sends [`Open`] at once, since a mesh's proxy waits for the client to speak,
+//! and the gateway sends a [`Challenge`] at once. The agent then sends its [`Proof`] and the program's bytes, without
+//! waiting. The gateway sends [`Answer`] once it has judged what they say, and then the server's bytes.
 
 use std::io;
 
@@ -25,18 +26,21 @@ impl Challenge {
         Self { nonce: hello::nonce() }
     }
 
-    pub fn prove(&self, credential: &str, host: &str, port: Option<u16>) -> String {
-        let fields = [self.nonce.as_bytes(), host.as_bytes(), &port.unwrap_or(0).to_be_bytes()];
-        hex::encode(mac::sign(credential.as_bytes(), "egress proof", &fields))
+    pub fn prove(&self, credential: &str, open: &Open) -> Proof {
+        let fields = [self.nonce.as_bytes(), open.host.as_bytes(), &open.port.unwrap_or(0).to_be_bytes()];
+        Proof { proof: hex::encode(mac::sign(credential.as_bytes(), "egress proof", &fields)) }
     }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Proof {
+    pub(super) proof: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Open {
     pub namespace: String,
     pub sandbox: String,
-    /// From [`Challenge::prove`].
-    pub proof: String,
     pub host: String,
     /// Absent when the agent only reports a lookup that it has refused, for the gateway's log.
     #[serde(default)]

@@ -17,7 +17,8 @@ use sandyard_core::extract::read_body;
 use sandyard_core::{ApiError, Json};
 use sandyard_protocol::binding::{BindingError, MAX_SIGNED_BYTES};
 use sandyard_protocol::control::{
-    BINDING_PATH, BindingReport, CALL_BACK_PATH, IDLE_PATH, IdleQuery, MAX_WAIT, PRELOAD_PATH, StaleBinding,
+    BINDING_PATH, BindingReport, CALL_BACK_PATH, IDLE_PATH, IdleQuery, MAX_WAIT, PRELOAD_PATH, PRESTART_PATH, Prestart,
+    StaleBinding,
 };
 use sandyard_protocol::files::Preload;
 use sandyard_protocol::headers;
@@ -28,7 +29,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::catalog::Catalog;
 use crate::greeting::greet;
-use crate::hooks::{prestart, prestarts_early, run_hook};
+use crate::hooks::{prestart_while_warm, run_hook};
 use crate::progress::{Restore, SharedProgress};
 
 /// A binding is read before its signature can be checked, so those over this size take turns, which bounds the memory.
@@ -56,6 +57,7 @@ impl Control {
                 (&Method::GET, hello::PATH) => self.hello(&request),
                 (&Method::PUT, BINDING_PATH) => self.put_binding(request).await.into_response(),
                 (&Method::PUT, PRELOAD_PATH) => self.put_preload(request).await.into_response(),
+                (&Method::PUT, PRESTART_PATH) => self.put_prestart(request).await.into_response(),
                 (&Method::POST, IDLE_PATH) => self.report_idle(request).await.into_response(),
                 (&Method::POST, CALL_BACK_PATH) => call_back::answer(request).await.into_response(),
                 (&Method::POST, _) => self.call_handler(request).await.into_response(),
@@ -123,6 +125,15 @@ impl Control {
         Ok(reply(reports::of_restore(&preload)))
     }
 
+    async fn put_prestart(&self, request: Request) -> Result<Response, ApiError> {
+        let signed = self.read_signed(request).await?;
+        if let Err(error) = Prestart::accept(&signed, &self.bindings.pod.controller_key, &self.bindings.pod.uid) {
+            return Ok(forbidden(error));
+        }
+        prestart_while_warm(&self.catalog);
+        Ok(StatusCode::NO_CONTENT.into_response())
+    }
+
     async fn read_with_ticket(&self, request: Request) -> Result<Bytes, ApiError> {
         if self.bindings.access.header_ticket(request.headers()).is_none_or(|ticket| ticket.scope != Scope::Control) {
             return Err(ApiError::new(StatusCode::FORBIDDEN, "this call needs the controller's ticket"));
@@ -158,8 +169,8 @@ async fn run_preload(catalog: Catalog, progress: SharedProgress, preload: Arc<Pr
         Some(hook) => run_hook(hook(preload)).await,
         None => Err("this agent cannot restore files".to_owned()),
     };
-    if outcome.is_ok() && prestarts_early(&catalog) {
-        prestart(&catalog);
+    if outcome.is_ok() {
+        prestart_while_warm(&catalog);
     }
     progress.send_modify(|progress| progress.preload = Some(outcome.map_or_else(Restore::Failed, |()| Restore::Done)));
 }

@@ -11,8 +11,8 @@ use k8s_openapi::apimachinery::pkg::api::resource;
 use sandyard_crds::{PullPolicy, Quantity, Resources};
 use sandyard_protocol::pod::{
     API_PORT, API_PORT_VARIABLE, CONTROL_PORT, CONTROLLER_KEY_VARIABLE, HOME, IMAGE_USER_FILE_VARIABLE,
-    KEEP_OWNERS_VARIABLE, POD_UID_VARIABLE, PRESTART_AFTER_BINDING_VARIABLE, PRESTART_VARIABLE, STATE_DIR,
-    STATE_DIR_VARIABLE, USER_VARIABLE, WORKSPACE_DIR, WORKSPACE_DIR_VARIABLE, WRITABLE_DIRS_VARIABLE,
+    KEEP_OWNERS_VARIABLE, POD_UID_VARIABLE, PRESTART_VARIABLE, STATE_DIR, STATE_DIR_VARIABLE, USER_VARIABLE,
+    WORKSPACE_DIR, WORKSPACE_DIR_VARIABLE, WRITABLE_DIRS_VARIABLE,
 };
 
 use super::PodInstance;
@@ -75,7 +75,6 @@ fn variables(plan: &Plan, instance: &PodInstance<'_>) -> Vec<EnvVar> {
         User::Fixed(uid) if plan.has_root() => Some(variable(USER_VARIABLE, &uid.to_string())),
         User::Fixed(_) | User::Assigned => None,
     });
-    variables.extend((!instance.is_warm()).then(|| variable(PRESTART_AFTER_BINDING_VARIABLE, "true")));
     variables
 }
 

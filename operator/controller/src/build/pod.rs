@@ -43,7 +43,7 @@ pub struct PodInstance<'a> {
 }
 
 impl PodInstance<'_> {
-    pub(super) fn is_warm(&self) -> bool {
+    fn is_warm(&self) -> bool {
         self.label.0 == labels::POOL
     }
 }

@@ -1,9 +1,9 @@
 //! Network policies. Pods with the same rules share one, so that taking a warm pod costs no further write.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use k8s_openapi::api::networking::v1::{
     IPBlock, NetworkPolicy, NetworkPolicyEgressRule, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
     NetworkPolicySpec,
@@ -44,6 +44,7 @@ pub fn policy(plan: &Plan, config: &Config) -> Option<NetworkPolicy> {
     }
     let egress = spec.egress.get_or_insert_default();
     if plan.network.egress.unwrap_or_default() == Egress::Internet {
+        close_nat64(egress);
         egress.extend(name_servers(config));
     }
     // Both take only what a pod's binding grants, so every pod may reach them, and any warm pod suits any host rules.
@@ -110,6 +111,18 @@ fn asked_for(network: &Network, config: &Config) -> Result<Option<NetworkPolicyS
         egress: Some(egress),
         pod_selector: None,
     }))
+}
+
+/// NAT64 gives each IPv4 address an IPv6 one, which would be a way into the closed ranges.
+fn close_nat64(rules: &mut [NetworkPolicyEgressRule]) {
+    let blocks = rules.iter_mut().flat_map(|rule| rule.to.iter_mut().flatten()).filter_map(|it| it.ip_block.as_mut());
+    let (v6, v4): (Vec<_>, Vec<_>) = blocks.filter(|it| it.except.is_some()).partition(|it| it.cidr.contains(':'));
+    let closed = v4.first().and_then(|block| block.except.clone()).unwrap_or_else(|| vec!["0.0.0.0/0".into()]);
+    let translated = closed.iter().filter_map(|range| range.parse::<Ipv4Net>().ok()).map(|range| {
+        let start = Ipv6Addr::from_bits(gateway::NAT64_PREFIX.to_bits() | u128::from(range.network().to_bits()));
+        format!("{start}/{}", 96 + range.prefix_len())
+    });
+    v6.into_iter().flat_map(|block| &mut block.except).for_each(|except| except.extend(translated.clone()));
 }
 
 /// A cache on the node, or the cloud's own resolver, is no pod that a selector could name.

@@ -5,6 +5,7 @@
 
 mod decide;
 mod demand;
+mod fill;
 pub(crate) mod reconcile;
 mod reservations;
 pub mod setup;

@@ -10,22 +10,20 @@ use kube::api::Preconditions;
 use kube::runtime::events::EventType;
 use kube::{Resource, ResourceExt};
 use sandyard_crds::{FILES_KEPT, ISOLATED, Reason, SandboxTemplate, WarmPod, labels};
-use sandyard_protocol::files::{FilesAccess, Preload};
 use sandyard_protocol::hello;
-use sandyard_protocol::store::{Grant, PORT};
-use serde_json::json;
 use tokio::time::Instant;
 
+use super::fill::{fill, is_due};
 use super::setup::{Outcome, Setup};
 use super::{Pool, Warm};
 use crate::build::{self, PodInstance};
 use crate::cluster::{Name, Parsed, is_conflict, is_status};
 use crate::context::Context;
-use crate::facts::{PodFacts, PodState};
+use crate::facts::PodFacts;
 use crate::install::Keys;
 use crate::plan::Plan;
 use crate::problem::Problem;
-use crate::{agent, policies, sandbox, store};
+use crate::{policies, sandbox};
 
 /// Failures further apart than this are not counted as a series.
 const FORGET_AFTER: Duration = Duration::from_secs(60);
@@ -48,6 +46,7 @@ pub async fn reconcile(context: &Context, keys: &Keys, name: &Name) -> Option<Du
     }
     let is_in_pool = |pod: &Name| context.cluster.pods.get(pod).is_some_and(|it| it.owner.kind == "SandboxTemplate");
     context.reservations.lock().retain_pods(is_in_pool);
+    context.prestarted.lock().retain(is_in_pool);
     context.demand.lock().retain(|_, demand| demand.peak(now).is_some());
     let (peak_ends_at, demand) = context.demand.lock().get(name).and_then(|demand| demand.peak(now)).unzip();
 
@@ -144,39 +143,11 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Pods that run, and do not have the template's snapshot yet.
     fn unfilled(&self) -> Vec<Arc<PodFacts>> {
-        let is_unfilled =
-            |pod: &&Arc<PodFacts>| pod.state == PodState::Running && pod.snapshot.is_some() && !pod.preloaded;
-        self.with_pool(|pool| pool.members().filter(is_unfilled).cloned().collect())
-    }
-
-    async fn fill(&self, pod: &PodFacts, warm: &Warm) -> Result<(), Problem> {
-        let failed = |cause: &str| Problem::quoting(Reason::RestoreFailed, &format!("cannot fill a warm pod: {cause}"));
-        let address = self.context.cluster_info.store().ok_or_else(|| failed("there is no store"))?;
-        let image = pod.files_image.as_ref().map(|image| store::label(image).to_string()).unwrap_or_default();
-        let grant = Grant {
-            namespace: self.name.namespace().to_owned(),
-            team: warm.snapshot.as_ref().and_then(|snapshot| snapshot.team.clone()),
-            id: pod.uid.clone(),
-            from: pod.snapshot.clone(),
-            read_only: true,
-            ..Grant::default()
-        };
-        let (address, token) = ((address, PORT).into(), grant.sign(&self.keys.root));
-        let store_key = self.keys.store_key.clone();
-        let preload =
-            FilesAccess { address, store_key, token, image, fresh: false, saves: false, replace_workspace: true };
-        let report = agent::preload(pod, &Preload { pod_uid: pod.uid.clone(), preload }, &self.keys.signing).await?;
-        if let Some(cause) = &report.restore_failure {
-            return Err(failed(cause));
-        }
-        if !report.restoring {
-            let patch = json!({"metadata": {"uid": pod.uid, "annotations": {labels::PRELOADED: "true"}}});
-            let marked = self.context.cluster.pods.merge(&self.name.sibling(&pod.name), &patch).await;
-            marked.map_err(|error| Problem::from_api("mark a warm pod as filled", &error))?;
-        }
-        Ok(())
+        let Ok(warm) = self.warm else { return Vec::new() };
+        self.with_pool(|pool| {
+            pool.members().filter(|pod| is_due(self.context, self.name, warm, pod)).cloned().collect()
+        })
     }
 
     async fn adjust_pods(&self) -> Result<(), Problem> {
@@ -202,7 +173,7 @@ impl Run<'_> {
             policies::create(self.context, namespace, plan).await?;
         }
         let unfilled = self.unfilled();
-        let outcomes = join_all(unfilled.iter().map(|pod| self.fill(pod, warm))).await;
+        let outcomes = join_all(unfilled.iter().map(|pod| fill(self.context, self.keys, self.name, warm, pod))).await;
         // An agent that does not listen yet is asked again in a moment.
         let failure = outcomes.into_iter().filter_map(Result::err).find(|it| it.reason != Reason::AgentUnreachable);
         adjustment.pod_failure.or(failure).map_or(Ok(()), Err)

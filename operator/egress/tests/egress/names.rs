@@ -41,16 +41,19 @@ fn a_wildcard_covers_whole_labels_at_any_depth_and_not_its_own_domain() {
 #[test]
 fn a_proof_holds_for_one_connection_of_one_pod() {
     let (root, caller) = (RootSecret::new(b"root"), Caller { sandbox_uid: "uid", pod_name: "pod" });
-    let (challenge, host, port) = (Challenge::random(), "api.example.com", Some(443));
-    let proof = challenge.prove(&caller.credential(&root), host, port);
-    let open = Open { namespace: "team".into(), sandbox: "box".into(), proof, host: host.into(), port };
-    assert!(caller.verify(&root, &challenge, &open));
-    assert!(!caller.verify(&RootSecret::new(b"other"), &challenge, &open));
-    assert!(!caller.verify(&root, &Challenge::random(), &open));
-    assert!(!caller.verify(&root, &challenge, &Open { host: "example.com".into(), ..open.clone() }));
-    assert!(!caller.verify(&root, &challenge, &Open { port: Some(22), ..open.clone() }));
-    assert!(!Caller { pod_name: "next", ..caller }.verify(&root, &challenge, &open));
-    assert!(!Caller { sandbox_uid: "other", ..caller }.verify(&root, &challenge, &open));
+    let open =
+        Open { namespace: "team".into(), sandbox: "box".into(), host: "api.example.com".into(), port: Some(443) };
+    let challenge = Challenge::random();
+    let proof = challenge.prove(&caller.credential(&root), &open);
+    assert!(caller.verify(&root, &open, &challenge, &proof));
+    assert!(!caller.verify(&RootSecret::new(b"other"), &open, &challenge, &proof));
+    assert!(!caller.verify(&root, &open, &Challenge::random(), &proof));
+    for other in [Open { host: "example.com".into(), ..open.clone() }, Open { port: Some(22), ..open.clone() }] {
+        assert!(!caller.verify(&root, &other, &challenge, &proof));
+    }
+    for other in [Caller { pod_name: "next", ..caller }, Caller { sandbox_uid: "other", ..caller }] {
+        assert!(!other.verify(&root, &open, &challenge, &proof));
+    }
 }
 
 #[test]

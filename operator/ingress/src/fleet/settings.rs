@@ -25,6 +25,8 @@ pub struct Settings {
     /// What `egress: Internet` leaves closed.
     #[serde(deserialize_with = "ranges")]
     pub private_ranges: Vec<IpNet>,
+    /// Whether a sandbox may have network rules that nothing enforces.
+    pub accept_unenforced: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use http::header::{ALLOW, CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 pub use sandyard_protocol::error_code::ErrorCode;
+pub use sandyard_protocol::explain;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -173,10 +174,4 @@ impl fmt::Display for Refusal {
         formatter.write_str(&self.message)?;
         self.hint.iter().try_for_each(|hint| write!(formatter, " ({hint})"))
     }
-}
-
-/// An error with its causes, since HTTP libraries keep the useful part in the last one.
-pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

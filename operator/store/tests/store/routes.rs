@@ -87,7 +87,7 @@ async fn a_token_goes_only_to_the_store_of_its_own_installation_and_only_over_tl
     let served = Served::start().await;
     let stranger = Served { client: client_of(&RootSecret::new(b"another")), ..served };
     let error = stranger.call(Method::POST, OPEN_PATH, "token").send().await.unwrap_err();
-    assert!(format!("{error:?}").contains("BadSignature"), "{error:?}");
+    assert!(format!("{error:?}").contains("it has another key"), "{error:?}");
     assert!(served.client.post(format!("http://{}{OPEN_PATH}", served.address)).send().await.is_err());
 }
 

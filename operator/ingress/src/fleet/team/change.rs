@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use sandyard_crds::{EnvVar, Reason, Span};
+use sandyard_crds::{EnvVar, ISOLATED, Network, Reason, Span};
 use serde_json::{Map, Value, json};
 
 use super::headers::{HEADERS_ANNOTATION, HeaderValues, secret_of};
@@ -48,7 +48,11 @@ impl Team {
         let (mut spec, mut annotations, mut headers) = (Map::new(), Map::new(), HeaderValues::new());
         if let Some(wanted) = &change.network {
             let network = wanted.as_ref().map(|it| settings.network(it, &given, |value| headers.add(value)));
-            spec.insert("network".into(), json!(network.transpose()?));
+            let network = network.transpose()?;
+            if network.as_ref().is_some_and(Network::is_explicit) && !settings.accept_unenforced {
+                require_isolation(stored)?;
+            }
+            spec.insert("network".into(), json!(network));
             annotations.insert(HEADERS_ANNOTATION.into(), json!(self.seal_headers(&headers)?));
         }
         if !change.resources.is_empty() {
@@ -146,6 +150,15 @@ impl Team {
         }
         Ok(resumed)
     }
+}
+
+/// The controller keeps a running sandbox running, so its caller would believe in rules that have no effect.
+fn require_isolation(stored: &Stored) -> Result<(), Refusal> {
+    let mut conditions = stored.status["conditions"].as_array().into_iter().flatten();
+    let Some(open) = conditions.find(|it| it["type"] == ISOLATED && it["status"] == "False") else { return Ok(()) };
+    let cause = open["message"].as_str().unwrap_or_default();
+    Err(Refusal::new(Cause::Conflict, format!("these network rules would have no effect, as {cause}"))
+        .hint("nothing was changed; the cluster's administrator must have NetworkPolicy enforced"))
 }
 
 pub(super) fn resume_patch(sandbox: &Record) -> Value {
