@@ -129,9 +129,9 @@ prePull:
 networkPolicy:
   # -- Whether each sandbox gets a NetworkPolicy. Without one, a Sandbox's `network` rules have no effect.
   enabled: true
-  # -- Whether a sandbox with `egress: None` or `allow` rules may start on a cluster that does not enforce NetworkPolicy. Such a sandbox can reach everything.
+  # -- Whether a sandbox may have `egress: None`, `allow` or `deny` rules on a cluster that does not enforce NetworkPolicy. Such a sandbox can reach everything.
   acceptUnenforced: false
-  # -- The address ranges that stay blocked for a sandbox with `egress: Internet`. Add your pod, Service and node ranges if these do not cover them.
+  # -- The address ranges that stay blocked for a sandbox with `egress: Internet`. Add your pod, Service and node ranges if these do not cover them. Their NAT64 forms under `64:ff9b::/96` are blocked too.
   # @ {"items": {"type": "string", "pattern": "^[0-9a-fA-F:.]+/[0-9]+$"}}
   privateRanges:
     - 10.0.0.0/8

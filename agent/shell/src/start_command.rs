@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sandyard_core::process::{Event, Follower, KILL_WAIT, Options, Outcome, Process, Signal};
 use sandyard_core::{Context, StartCommandEnd, User};
+use sandyard_protocol::binding::Binding;
 use sandyard_protocol::control::MAX_REPORTED_CHARS;
 use sandyard_protocol::e2b;
 use tokio::sync::watch;
@@ -36,6 +37,8 @@ pub struct Run {
     pub command: String,
     /// `None` if it could not be started.
     process: Option<Arc<Process>>,
+    /// The one with whose `env` it started.
+    binding: Option<Arc<Binding>>,
     state: Mutex<State>,
 }
 
@@ -84,10 +87,11 @@ impl StartCommand {
     }
 
     fn run(&self, command: String) -> Arc<Run> {
+        let binding = self.context.binding().borrow().clone();
         let started = self.start(&command);
         let state = State { output: Ring::new(KEPT_OUTPUT_BYTES), outcome: None, failure: None, is_replaced: false };
         let process = started.as_ref().ok().map(|(process, _)| process.clone());
-        let run = Arc::new(Run { command, process, state: Mutex::new(state) });
+        let run = Arc::new(Run { command, process, binding, state: Mutex::new(state) });
         match started {
             Ok((process, follower)) => drop(tokio::spawn(run.clone().record(self.context.clone(), process, follower))),
             Err(error) => run.end(&self.context, None, Some(format!("startCommand could not start: {error}."))),
@@ -138,13 +142,13 @@ impl Run {
                 Event::Exited(Outcome::Exited(0)) => self.end(&context, Some(Outcome::Exited(0)), None),
                 Event::Exited(outcome) => {
                     let hint = tail.conclude(&context, process.user().uid, outcome.exit_code());
-                    self.end(&context, Some(outcome), Some(self.describe_failure(&context, outcome, hint)));
+                    self.end(&context, Some(outcome), Some(self.describe_failure(outcome, hint)));
                 }
             }
         }
     }
 
-    fn describe_failure(&self, context: &Context, outcome: Outcome, hint: Option<&str>) -> String {
+    fn describe_failure(&self, outcome: Outcome, hint: Option<&str>) -> String {
         let mut text = match outcome {
             Outcome::OutOfMemory => "startCommand was killed, because the sandbox ran out of memory.".to_owned(),
             Outcome::Signalled(signal) => format!("startCommand was ended by signal {signal}."),
@@ -154,7 +158,7 @@ impl Run {
         let heading = " Its output ends with: ";
         let room = MAX_REPORTED_CHARS.saturating_sub(text.len() + heading.len());
         let output = self.read(|state| decode(state.output.read(state.output.start(), KEPT_OUTPUT_BYTES)));
-        let output = without_env_values(context, output);
+        let output = without_env_values(self.binding.as_deref(), output);
         let last = &output[output.ceil_char_boundary(output.len().saturating_sub(room))..];
         if !last.trim().is_empty() {
             text.extend([heading, last.trim()]);
@@ -188,9 +192,8 @@ impl Run {
 }
 
 /// Puts `$NAME` in place of each value of `env`. A failure goes into status, whose readers may not read Secrets.
-fn without_env_values(context: &Context, text: String) -> String {
-    let Some(binding) = context.binding().borrow().clone() else { return text };
-    let values = binding.env.iter().map(|(name, value)| (name, value.trim()));
+fn without_env_values(binding: Option<&Binding>, text: String) -> String {
+    let values = binding.iter().flat_map(|it| &it.env).map(|(name, value)| (name, value.trim()));
     let mut values = Vec::from_iter(values.filter(|(_, value)| value.len() >= MIN_HIDDEN_BYTES));
     // One value may be a part of another.
     values.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));

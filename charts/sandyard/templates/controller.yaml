@@ -29,6 +29,7 @@ sandbox:
   runtimeClassName: {{ . | quote }}
   {{- end }}
   {{- if or $sandbox.gvisor $sandbox.requireRuntimeClass }}
+  {{- $_ := required "sandbox.requireRuntimeClass needs sandbox.runtimeClassName" $class }}
   requireRuntimeClass: true
   {{- end }}
   {{- omit $sandbox "imagesWithAgent" "pod" "runtimeClassName" "requireRuntimeClass" "gvisor" "isolatingRuntimeClasses" | toYaml | nindent 2 }}

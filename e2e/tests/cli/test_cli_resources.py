@@ -223,7 +223,8 @@ def test_doctor_tells_why_a_gateway_rejects_the_route(cli, cluster, namespace):
     }
     cluster.kubectl("create", "-f-", stdin=json.dumps(definition))
     try:
-        assert (finding()["result"], finding(status="True")["result"]) == ("warning", "ok")
+        assert [finding()["result"], finding(status="Unknown")["result"]] == ["warning", "warning"]
+        assert finding(status="True")["result"] == "ok"
         rejected = finding(status="False", message="timeouts are not supported")
         assert (rejected["result"], rejected["detail"].endswith("timeouts are not supported")) == ("failed", True)
         assert "disableTimeout" in rejected["remedy"]

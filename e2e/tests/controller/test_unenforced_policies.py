@@ -43,8 +43,8 @@ def test_a_pod_gets_no_tenant_until_its_policy_is_in_force(cluster, namespace):
 
 def test_a_warm_pod_starts_no_program_until_its_policy_is_in_force(cluster, namespace):
     def kernels():
-        commands = ((process.folder / "cmdline").read_bytes() for process in cluster.processes(namespace.all("Pod")[0]))
-        return sum(b"ipykernel" in command for command in commands)
+        pod = namespace.all("Pod")[0]["metadata"]["name"]
+        return int(cluster.execute(pod, namespace.name, ["pgrep", "--count", "--full", "ipykernel"]).stdout)
 
     def pool():
         return namespace.get("SandboxTemplate", "pool")

@@ -46,8 +46,8 @@ pub struct Context {
     pub pool_failures: Mutex<HashMap<Name, crate::pool::PoolFailure>>,
     /// The UIDs of warm pods that a reconcile is about to take, so that concurrent reconciles pick different pods.
     pub pods_being_taken: Mutex<HashSet<String>>,
-    /// The warm pods that have been told to start the programs of `prestart`.
-    pub prestarted: Mutex<HashSet<Name>>,
+    /// The warm pods that have been told to start the programs of `prestart`, with their restarts by then.
+    pub prestarted: Mutex<HashMap<Name, i32>>,
     pub reservations: Mutex<Reservations>,
     /// By template, for those with `maxWarm`.
     pub demand: Mutex<HashMap<Name, Demand>>,

@@ -15,10 +15,8 @@ use crate::{agent, store};
 
 /// Both steps run the tenant's code, so they wait for the pod's NetworkPolicy as a binding does.
 pub(super) fn is_due(context: &Context, pool: &Name, warm: &Warm, pod: &PodFacts) -> bool {
-    let has_work = match pod.snapshot {
-        Some(_) => !pod.preloaded,
-        None => !warm.plan.prestart.is_empty() && !context.prestarted.lock().contains(&pool.sibling(&pod.name)),
-    };
+    let is_prestarted = || context.prestarted.lock().get(&pool.sibling(&pod.name)) == Some(&pod.restarts);
+    let has_work = lacks_snapshot(pod) || !(warm.plan.prestart.is_empty() || is_prestarted());
     let needs_policy = warm.plan.network.is_explicit() && !context.config.accept_unenforced;
     let may_run = |state: Problem| state.reason == Reason::Isolated || !needs_policy;
     let isolation = || context.findings.lock().of(pool.namespace(), pod).state(pod);
@@ -32,13 +30,16 @@ pub(super) async fn fill(
     warm: &Warm,
     pod: &PodFacts,
 ) -> Result<(), Problem> {
-    // The agent starts the programs by itself after a snapshot.
-    if pod.snapshot.is_some() {
+    if lacks_snapshot(pod) {
         return preload(context, keys, pool, warm, pod).await;
     }
     agent::prestart(pod, &keys.signing).await?;
-    context.prestarted.lock().insert(pool.sibling(&pod.name));
+    context.prestarted.lock().insert(pool.sibling(&pod.name), pod.restarts);
     Ok(())
+}
+
+fn lacks_snapshot(pod: &PodFacts) -> bool {
+    pod.snapshot.is_some() && !pod.preloaded
 }
 
 async fn preload(context: &Context, keys: &Keys, pool: &Name, warm: &Warm, pod: &PodFacts) -> Result<(), Problem> {

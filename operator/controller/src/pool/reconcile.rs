@@ -46,7 +46,7 @@ pub async fn reconcile(context: &Context, keys: &Keys, name: &Name) -> Option<Du
     }
     let is_in_pool = |pod: &Name| context.cluster.pods.get(pod).is_some_and(|it| it.owner.kind == "SandboxTemplate");
     context.reservations.lock().retain_pods(is_in_pool);
-    context.prestarted.lock().retain(is_in_pool);
+    context.prestarted.lock().retain(|pod, _| is_in_pool(pod));
     context.demand.lock().retain(|_, demand| demand.peak(now).is_some());
     let (peak_ends_at, demand) = context.demand.lock().get(name).and_then(|demand| demand.peak(now)).unzip();
 
@@ -164,10 +164,8 @@ impl Run<'_> {
             }
         }
         let Ok(warm @ Warm { plan, .. }) = self.warm else { return Ok(()) };
-        for _ in 0..adjustment.create {
-            self.create_pod(plan, warm.snapshot_id()).await?;
-            self.create_claims(plan).await?;
-        }
+        // A quota that stops further pods must not leave the others without their policy and contents.
+        let grown = self.grow(warm, adjustment.create).await;
         self.create_claims(plan).await?;
         if self.with_pool(|pool| pool.members().next().is_some()) && !policies::exists(self.context, namespace, plan) {
             policies::create(self.context, namespace, plan).await?;
@@ -176,7 +174,15 @@ impl Run<'_> {
         let outcomes = join_all(unfilled.iter().map(|pod| fill(self.context, self.keys, self.name, warm, pod))).await;
         // An agent that does not listen yet is asked again in a moment.
         let failure = outcomes.into_iter().filter_map(Result::err).find(|it| it.reason != Reason::AgentUnreachable);
-        adjustment.pod_failure.or(failure).map_or(Ok(()), Err)
+        grown.and(adjustment.pod_failure.or(failure).map_or(Ok(()), Err))
+    }
+
+    async fn grow(&self, warm: &Warm, count: usize) -> Result<(), Problem> {
+        for _ in 0..count {
+            self.create_pod(&warm.plan, warm.snapshot_id()).await?;
+            self.create_claims(&warm.plan).await?;
+        }
+        Ok(())
     }
 
     async fn create_pod(&self, plan: &Plan, snapshot: Option<&str>) -> Result<(), Problem> {

@@ -60,7 +60,8 @@ pub async fn create(team: &Team, mut request: CreateRequest, mut config: Sandbox
 
     let session = Session::new(config.id.as_bytes()).expect("an id is a session name");
     // An SDK's retry would make another sandbox, so the caller gets the one that waits for a node.
-    let waiting = || team.indexed(&config.id).filter(|it| it.reason == Reason::Unschedulable).map(|it| (it, true));
+    let may_wait = |it: &Arc<Record>| it.reason == Reason::Unschedulable && config.ready_command.is_none();
+    let waiting = || team.indexed(&config.id).filter(may_wait).map(|it| (it, true));
     let ensured = team.ensure(&session, &request).await;
     let (sandbox, is_new) = ensured.or_else(|refusal| waiting().ok_or_else(|| start_failure(refusal)))?;
     if sandbox.e2b.as_ref().is_none_or(|settings| settings.config.request != config.request) {

@@ -129,7 +129,8 @@ pub(super) async fn route(cluster: &Cluster) -> Option<Finding> {
     let route = routes.get("sandyard").await.ok()?.data;
     let parents = route["status"]["parents"].as_array().into_iter().flatten();
     let conditions = parents.flat_map(|parent| parent["conditions"].as_array()).flatten();
-    let verdict = conditions.filter(|it| it["type"] == "Accepted").min_by_key(|it| it["status"] == "True");
+    let verdicts = conditions.filter(|it| it["type"] == "Accepted" && it["status"] != "Unknown");
+    let verdict = verdicts.min_by_key(|it| it["status"] == "True");
     Some(match verdict {
         None => warning("no Gateway has taken up the HTTPRoute", "check the chart's expose.httpRoute.parentRefs"),
         Some(verdict) if verdict["status"] == "True" => ok("the Gateway has accepted the HTTPRoute"),

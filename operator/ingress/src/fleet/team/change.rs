@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use sandyard_crds::{EnvVar, ISOLATED, Network, Reason, Span};
+use sandyard_crds::{EnvVar, ISOLATED, Reason, Span};
 use serde_json::{Map, Value, json};
 
 use super::headers::{HEADERS_ANNOTATION, HeaderValues, secret_of};
@@ -49,7 +49,8 @@ impl Team {
         if let Some(wanted) = &change.network {
             let network = wanted.as_ref().map(|it| settings.network(it, &given, |value| headers.add(value)));
             let network = network.transpose()?;
-            if network.as_ref().is_some_and(Network::is_explicit) && !settings.accept_unenforced {
+            let rules = network.as_ref().or(given.network.as_ref()).unwrap_or(&settings.default_network);
+            if rules.is_explicit() && !settings.accept_unenforced {
                 require_isolation(stored)?;
             }
             spec.insert("network".into(), json!(network));
