@@ -151,9 +151,15 @@ class Cluster:
         samples = (line.rpartition(" ") for line in reply.text.splitlines() if not line.startswith("#"))
         return {name: float(value) for name, _, value in samples}
 
-    def execute(self, pod: str, namespace: str, command: list[str], stdin: bytes = b"", timeout: float = 120) -> Output:
-        """What `kubectl exec` does, without the cost of starting kubectl."""
-        query = urlencode({"command": command, "stdout": "true", "stderr": "true", "stdin": bool(stdin)}, doseq=True)
+    def execute(
+        self, pod: str, namespace: str, command: list[str], stdin: bytes = b"", timeout: float = 120, until: bytes = b""
+    ) -> Output:
+        """What `kubectl exec` does, without the cost of starting kubectl.
+
+        With `until`, the command's input stays open until its output ends with that.
+        """
+        options = {"command": command, "stdout": "true", "stderr": "true", "stdin": bool(stdin or until)}
+        query = urlencode(options, doseq=True)
         address = f"ws://localhost{self.path('Pod', namespace, pod)}/exec?{query}"
         streams = {STDOUT: bytearray(), STDERR: bytearray(), STATUS: bytearray()}
         with unix_connect(
@@ -171,6 +177,9 @@ class Cluster:
             while not streams[STATUS]:
                 frame = link.recv(timeout, decode=False)
                 streams[frame[0]] += frame[1:]
+                if until and streams[STDOUT].endswith(until):
+                    link.send(bytes([CLOSE, STDIN]))
+                    until = b""
         status = json.loads(streams[STATUS])
         assert status["status"] == "Success" or status.get("reason") == "NonZeroExitCode", status
         exit_code = 0 if status["status"] == "Success" else int(status["details"]["causes"][0]["message"])

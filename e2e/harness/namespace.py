@@ -138,5 +138,13 @@ class ClusterSandbox(Sandbox):
     def execute(self, command: list[str], stdin: bytes = b"", timeout: float = CALL_TIMEOUT) -> Output:
         return self.namespace.cluster.execute(self.pod_name, self.namespace.name, command, stdin, timeout)
 
+    def capture(self, script: str) -> bytes:
+        # When a command ends, Kubernetes can drop the output that is still on its way, and reports success.
+        end = secrets.token_hex()
+        held = ["bash", "-c", f"({script}) </dev/null; code=$?; printf {end}; read -r; exit $code"]
+        output = self.namespace.cluster.execute(self.pod_name, self.namespace.name, held, until=end.encode())
+        assert output.exit_code == 0, f"{script!r} exited {output.exit_code}: {output.stderr}"
+        return output.raw.removesuffix(end.encode())
+
     def logs(self) -> str:
         return self.namespace.cluster.logs(self.pod_name, self.namespace.name)

@@ -74,7 +74,11 @@ class Sandbox(ABC):
         return int(self.run(f"setsid bash -c {shlex.quote(script)} &>/dev/null </dev/null & echo $!").stdout)
 
     def read(self, path: str) -> bytes:
-        return self.run(f"cat -- {shlex.quote(path)}").raw
+        return self.capture(f"cat -- {shlex.quote(path)}")
+
+    def capture(self, script: str) -> bytes:
+        """Like `run`, for a script whose output may be long."""
+        return self.run(script).raw
 
     def write(self, path: str, content: bytes | str) -> None:
         data = content.encode() if isinstance(content, str) else content

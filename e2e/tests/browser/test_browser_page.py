@@ -303,7 +303,7 @@ def test_recording(web):
     wait_for(lambda: web.do("page/record", action="status")["frames"] > paused["frames"] + 3)
     stopped = web.do("page/record", action="stop")
     assert probe("/tmp/video/page.mp4") == f"h264,{stopped['frames']}"
-    pixels = web.sandbox.run("ffmpeg -v error -i /tmp/video/page.mp4 -vf scale=1:1 -f rawvideo -pix_fmt rgb24 -").raw
+    pixels = web.sandbox.capture("ffmpeg -v error -i /tmp/video/page.mp4 -vf scale=1:1 -f rawvideo -pix_fmt rgb24 -")
     assert (pixels[0] > 200, pixels[-1] > 200) == (True, True)
 
     once = web.do("page/record", duration=0.5, fps=4, save_path="/tmp/video/once.webm")

@@ -18,7 +18,7 @@ def probe(desktop, path):
 
 
 def brightness(desktop, path, seek, point):
-    frame = desktop.sandbox.run(f"ffmpeg {seek} -i {shlex.quote(path)} -frames:v 1 -c:v bmp -f image2pipe -").raw
+    frame = desktop.sandbox.capture(f"ffmpeg {seek} -i {shlex.quote(path)} -frames:v 1 -c:v bmp -f image2pipe -")
     return Image.open(io.BytesIO(frame)).convert("L").getpixel(point)
 
 

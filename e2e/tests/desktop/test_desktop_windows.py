@@ -68,7 +68,7 @@ def test_a_screenshot_has_the_screens_pixels_and_the_pointer(desktop, witness, a
     desktop.act("MOVE_TO", x=x, y=y)
 
     def differs_from_imagemagick_only_at_the_pointer():
-        theirs = Image.open(io.BytesIO(desktop.sandbox.run("DISPLAY=:99 import -window root bmp:-").raw))
+        theirs = Image.open(io.BytesIO(desktop.sandbox.capture("DISPLAY=:99 import -window root bmp:-")))
         box = ImageChops.difference(desktop.screenshot(), theirs.convert("RGB")).getbbox()
         assert box
         assert all(abs(side - near) < 32 for side, near in zip(box, [x, y, x, y], strict=True)), box

@@ -7,6 +7,8 @@ from harness import wait_for
 from harness.namespace import condition
 
 PROGRAMS = Path(__file__).parent / "programs"
+# On a mount of its own, which is neither saved nor described.
+DESCRIPTION = "/dev/shm/tree.json"
 
 
 def slim(namespace, name, **spec):
@@ -21,7 +23,8 @@ def run_program(sandbox, name, *arguments):
 
 
 def tree(sandbox):
-    return json.loads(run_program(sandbox, "describe"))
+    run_program(sandbox, "describe", DESCRIPTION)
+    return json.loads(sandbox.read(DESCRIPTION))
 
 
 def differences(before, after):

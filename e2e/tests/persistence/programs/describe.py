@@ -1,4 +1,4 @@
-"""Prints, by path, all that a restore must bring back of the root file system and the home."""
+"""Writes to the named file, by path, all that a restore must bring back of the root file system and the home."""
 
 import errno
 import hashlib
@@ -6,6 +6,7 @@ import json
 import os
 import stat
 import subprocess
+import sys
 
 MOUNTS = {line.split()[4].encode() for line in open("/proc/self/mountinfo")} - {b"/", b"/home/gem"}  # noqa: SIM115
 # Large, and the tests change no content there.
@@ -50,4 +51,5 @@ def visit(path: bytes) -> None:
 
 
 visit(b"/")
-print(json.dumps(tree))
+with open(sys.argv[1], "w") as output:
+    json.dump(tree, output)
