@@ -69,14 +69,14 @@ class _Agent(BaseHTTPRequestHandler):
 
     def do_PUT(self) -> None:
         self.server.bound_at[self._address] = time.monotonic()
-        self._answer(204, b"")
+        self._answer(200, json.dumps({"files": {}}).encode())
 
     def do_POST(self) -> None:
         if self.path == "/call-back":
             self._answer(204, b"")
             return
         idle = time.monotonic() - self.server.bound_at[self._address]
-        self._answer(200, json.dumps({"idleMs": round(idle * 1000), "asleep": False}).encode())
+        self._answer(200, json.dumps({"idleMs": round(idle * 1000), "asleep": False, "files": {}}).encode())
 
     def _answer(self, status: int, body: bytes) -> None:
         self.rfile.read(int(self.headers["content-length"]))

@@ -15,7 +15,7 @@ use sandyard_protocol::egress::{self, AUTHORITY_CERTIFICATE_ENTRY, AUTHORITY_SEC
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::cluster::{WatchBackoff, Work};
+use crate::cluster::{WatchBackoff, Work, phase};
 use crate::config::{AgentImageVolume, AllowRoot};
 use crate::context::Context;
 use crate::nodes::{self, Nodes};
@@ -129,7 +129,8 @@ async fn follow_nodes(context: &Context) {
         cluster.image_volumes.set_nodes(nodes.clone(), defaults.agent_image_volume);
         context.cluster_info.change(|known| known.nodes = Some(nodes));
         let is_waiting = |name: &_| {
-            cluster.sandboxes.get(name).is_some_and(|it| matches!(it.phase(), Phase::Pending | Phase::Failed))
+            let found = cluster.sandboxes.get(name).map(|it| phase(it.valid().as_deref()));
+            matches!(found, Some(Phase::Pending | Phase::Failed))
         };
         cluster
             .sandboxes

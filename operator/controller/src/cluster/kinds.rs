@@ -1,19 +1,16 @@
 //! What is cached of each kind of object, and what each refers to.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::core::error_boundary::InvalidObject;
 use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::{Resource, ResourceExt};
-use sandyard_crds::{Phase, Sandbox, SandboxSnapshot, SandboxTemplate, labels};
-use sandyard_protocol::secrets::TICKET_SALT_ANNOTATION;
+use sandyard_crds::{Sandbox, SandboxSnapshot, SandboxTemplate, labels};
+use serde::de::DeserializeOwned;
 
-use super::{Cache, Cached, Name, Reference};
+use super::{Cache, Cached, Name, Parsed, Reference};
 use crate::facts::{ClaimFacts, Owner, PodFacts};
 
 pub mod relation {
@@ -30,55 +27,12 @@ pub mod relation {
     pub const ORPHAN: &str = "orphan";
 }
 
-/// One stored object that our types cannot read must not end the watch of all others.
-pub enum Parsed<K> {
-    Valid(Arc<K>),
-    Invalid(Box<InvalidObject>),
-}
-
-impl<K: Resource> Parsed<K> {
-    fn new(guard: DeserializeGuard<K>) -> Self {
-        match guard.0 {
-            Ok(mut object) => {
-                let metadata = object.meta_mut();
-                let only = |all: Option<BTreeMap<String, String>>, names: &[&str]| {
-                    let kept = all?.into_iter().filter(|(name, _)| names.contains(&name.as_str()));
-                    Some(kept.collect::<BTreeMap<_, _>>()).filter(|kept| !kept.is_empty())
-                };
-                metadata.managed_fields = None;
-                metadata.labels = only(metadata.labels.take(), &[labels::TEAM]);
-                metadata.annotations =
-                    only(metadata.annotations.take(), &[TICKET_SALT_ANNOTATION, labels::FILES, labels::RESERVED_POD]);
-                Self::Valid(Arc::new(object))
-            }
-            Err(invalid) => Self::Invalid(Box::new(invalid)),
-        }
-    }
-
-    pub fn valid(&self) -> Option<&Arc<K>> {
-        match self {
-            Self::Valid(object) => Some(object),
-            Self::Invalid(_) => None,
-        }
-    }
-}
-
-impl Parsed<Sandbox> {
-    pub fn conditions(&self) -> &[Condition] {
-        self.valid().and_then(|it| it.status.as_ref()).map_or(&[], |status| &status.conditions)
-    }
-
-    pub fn phase(&self) -> Phase {
-        self.valid().map_or(Phase::Failed, |it| it.status.as_ref().and_then(|it| it.phase).unwrap_or(Phase::Pending))
-    }
-}
-
 impl Cached for Parsed<Sandbox> {
     type Source = DeserializeGuard<Sandbox>;
     const OURS_ONLY: bool = false;
 
     fn project(source: Self::Source) -> Self {
-        Self::new(source)
+        Self::new(source).packed()
     }
 
     fn references(&self, namespace: &str) -> Vec<Reference> {
@@ -112,8 +66,8 @@ impl Cached for Parsed<SandboxTemplate> {
     }
 
     fn references(&self, namespace: &str) -> Vec<Reference> {
-        let snapshot = self.valid().and_then(|template| template.spec.blueprint.snapshot.as_ref());
-        snapshot.map(|name| Reference::new(relation::SNAPSHOT, namespace, name)).into_iter().collect()
+        let snapshot = self.valid().and_then(|template| template.spec.blueprint.snapshot.clone());
+        snapshot.map(|name| Reference::new(relation::SNAPSHOT, namespace, &name)).into_iter().collect()
     }
 }
 
@@ -138,14 +92,14 @@ impl Cached for Parsed<SandboxSnapshot> {
 impl<K> Cache<Parsed<K>>
 where
     Parsed<K>: Cached,
-    K: Resource,
+    K: Resource + DeserializeOwned,
 {
     pub fn valid(&self, name: &Name) -> Option<Arc<K>> {
-        self.get(name)?.valid().cloned()
+        self.get(name)?.valid()
     }
 
     pub fn valid_referrers(&self, reference: Reference) -> impl Iterator<Item = Arc<K>> + use<K> {
-        self.referrers(reference).into_iter().filter_map(|(_, object)| object.valid().cloned())
+        self.referrers(reference).into_iter().filter_map(|(_, object)| object.valid())
     }
 
     pub fn owned_by(&self, namespace: &str, owner_uid: &str) -> Vec<Arc<K>> {

@@ -4,6 +4,7 @@ mod api;
 mod cache;
 mod image_volumes;
 mod kinds;
+mod parsed;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,11 +15,12 @@ pub use cache::{Cache, Cached, Name, Reference};
 use futures::future::{BoxFuture, join_all};
 use image_volumes::ImageVolumes;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
-pub use kinds::{Parsed, PolicyFacts, Revision, relation};
+pub use kinds::{PolicyFacts, Revision, relation};
 use kube::runtime::utils::Backoff;
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
-use sandyard_crds::{Sandbox, SandboxSnapshot, SandboxTemplate};
+pub use parsed::Parsed;
+use sandyard_crds::{Phase, Sandbox, SandboxSnapshot, SandboxTemplate};
 use tokio::sync::oneshot;
 
 use crate::facts::{ClaimFacts, Owner, PodFacts};
@@ -70,21 +72,25 @@ impl Cluster {
             sandboxes: Cache::new(client, {
                 let (queue, metrics) = both();
                 move |name, old: Option<&Parsed<Sandbox>>, new| {
-                    metrics.phase_changed(old.map(Parsed::phase), new.map(Parsed::phase));
-                    metrics.isolation_changed("sandbox", old.map(Parsed::conditions), new.map(Parsed::conditions));
-                    metrics.saving_changed(old.map(Parsed::conditions), new.map(Parsed::conditions));
+                    let [old, new] = [old, new].map(|it| it.map(Parsed::valid));
+                    let [old, new] = [&old, &new].map(|it| it.as_ref().map(Option::as_deref));
+                    metrics.phase_changed(old.map(phase), new.map(phase));
+                    let [before, after] = [old, new].map(|it| Some(&it??.status.as_ref()?.conditions[..]));
+                    metrics.isolation_changed("sandbox", before, after);
+                    metrics.saving_changed(before, after);
                     queue.add(Work::Sandbox(name.clone()));
                     queue.add(Work::Dependents(Reference::new(relation::SOURCE, name.namespace(), name.name())));
-                    add_template_work(&queue, name, new.or(old));
+                    add_template_work(&queue, name, new.or(old).flatten());
                 }
             }),
             templates: Cache::new(client, {
                 let (queue, metrics) = both();
                 move |name, old: Option<&Parsed<SandboxTemplate>>, new| {
                     let [old, new] = [old, new].map(|template| template.and_then(Parsed::valid));
+                    let [old, new] = [old.as_deref(), new.as_deref()];
                     let [before, after] = [old, new].map(|it| Some(&it?.status.as_ref()?.conditions[..]));
                     metrics.isolation_changed("pool", before, after);
-                    metrics.pool_changed(name, new.map(Arc::as_ref));
+                    metrics.pool_changed(name, new);
                     let [before, after] = [old, new].map(|template| {
                         template.map(|it| {
                             (
@@ -105,6 +111,7 @@ impl Cluster {
                 let (queue, metrics) = both();
                 move |name, old: Option<&Parsed<SandboxSnapshot>>, new| {
                     let [before, after] = [old, new].map(|it| it.and_then(Parsed::valid));
+                    let [before, after] = [before.as_deref(), after.as_deref()];
                     metrics.snapshot_changed(before.map(|it| it.is_ready()), after.map(|it| it.is_ready()));
                     queue.add(Work::Snapshot(name.clone()));
                     queue.add(Work::Dependents(Reference::new(relation::SNAPSHOT, name.namespace(), name.name())));
@@ -112,7 +119,7 @@ impl Cluster {
                         .or(before)
                         .into_iter()
                         .for_each(|it| queue.add(Work::Sandbox(name.sibling(&it.spec.sandbox))));
-                    add_template_work(&queue, name, new.or(old));
+                    add_template_work(&queue, name, after.or(before));
                 }
             }),
             pods: Cache::new(client, {
@@ -235,6 +242,11 @@ impl Cluster {
     }
 }
 
+/// A sandbox that cannot be read has failed.
+pub fn phase(sandbox: Option<&Sandbox>) -> Phase {
+    sandbox.map_or(Phase::Failed, |it| it.status.as_ref().and_then(|it| it.phase).unwrap_or(Phase::Pending))
+}
+
 /// The work item of an object's controller owner.
 pub fn owner_work(child: &Name, owner: &Owner) -> Option<Work> {
     match owner.kind.as_str() {
@@ -246,8 +258,8 @@ pub fn owner_work(child: &Name, owner: &Owner) -> Option<Work> {
 }
 
 /// A template owns the Sandbox that runs its `setup`, and the snapshot of the result.
-fn add_template_work<K: Resource>(queue: &Queue<Work>, name: &Name, object: Option<&Parsed<K>>) {
-    let owner = object.and_then(|it| Owner::of(it.valid()?.meta())).filter(|owner| owner.kind == "SandboxTemplate");
+fn add_template_work(queue: &Queue<Work>, name: &Name, object: Option<&impl Resource>) {
+    let owner = object.and_then(|it| Owner::of(it.meta())).filter(|owner| owner.kind == "SandboxTemplate");
     owner.into_iter().for_each(|owner| queue.add(Work::Pool(name.sibling(&owner.name))));
 }
 

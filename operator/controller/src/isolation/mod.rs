@@ -63,8 +63,8 @@ async fn probe(context: &Context, name: &Name) -> Option<Duration> {
         context.findings.lock().forget(name);
         return Some(POLICY_WAIT);
     }
-    let owner = cluster.sandboxes.get(&name.sibling(&pod.owner.name)).filter(|_| pod.owner.kind == "Sandbox");
-    let status = owner.as_ref().and_then(|it| it.valid()?.status.as_ref());
+    let owner = cluster.sandboxes.valid(&name.sibling(&pod.owner.name)).filter(|_| pod.owner.kind == "Sandbox");
+    let status = owner.as_ref().and_then(|it| it.status.as_ref());
     let serving = status.filter(|it| it.binding.is_some() && it.pod_name.as_ref() == Some(&pod.name));
     // A new leader spreads out the pods whose status already has an answer, so that new pods do not wait behind them.
     if context.findings.lock().track(name, pod) && serving.is_some_and(|it| it.condition(ISOLATED).is_some()) {

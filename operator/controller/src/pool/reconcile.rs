@@ -17,7 +17,7 @@ use super::fill::{fill, is_due};
 use super::setup::{Outcome, Setup};
 use super::{Pool, Warm};
 use crate::build::{self, PodInstance};
-use crate::cluster::{Name, Parsed, is_conflict, is_status};
+use crate::cluster::{Name, is_conflict, is_status};
 use crate::context::Context;
 use crate::facts::PodFacts;
 use crate::install::Keys;
@@ -51,10 +51,10 @@ pub async fn reconcile(context: &Context, keys: &Keys, name: &Name) -> Option<Du
     let (peak_ends_at, demand) = context.demand.lock().get(name).and_then(|demand| demand.peak(now)).unzip();
 
     let earlier = context.pool_failures.lock().remove(name);
-    let template = match &*context.cluster.templates.get(name)? {
-        Parsed::Valid(template) if template.metadata.deletion_timestamp.is_some() => return None,
-        Parsed::Valid(template) => template.clone(),
-        Parsed::Invalid(invalid) => return context.report_unreadable(&context.cluster.templates, name, invalid).await,
+    let template = match context.cluster.templates.get(name)?.read() {
+        Ok(template) if template.metadata.deletion_timestamp.is_some() => return None,
+        Ok(template) => template,
+        Err(invalid) => return context.report_unreadable(&context.cluster.templates, name, invalid).await,
     };
     let generation = template.metadata.generation;
     let mut last_failure = earlier.filter(|it| it.generation == generation && it.retry_at.elapsed() < FORGET_AFTER);

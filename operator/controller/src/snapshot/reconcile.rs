@@ -13,7 +13,7 @@ use sandyard_protocol::store::{Code, Save};
 use serde_json::json;
 
 use super::{Action, Source, Taken, decide, is_in_progress, status};
-use crate::cluster::{Name, Parsed, is_conflict, is_status};
+use crate::cluster::{Name, is_conflict, is_status};
 use crate::context::Context;
 use crate::install::Keys;
 use crate::problem::Problem;
@@ -26,10 +26,10 @@ const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// Returns when to run again, if nothing changes before.
 pub async fn reconcile(context: &Context, keys: &Keys, name: &Name) -> Option<Duration> {
     let snapshots = &context.cluster.snapshots;
-    let snapshot = match &*snapshots.get(name)? {
-        Parsed::Valid(snapshot) if snapshot.metadata.deletion_timestamp.is_some() => return None,
-        Parsed::Valid(snapshot) => snapshot.clone(),
-        Parsed::Invalid(invalid) => return context.report_unreadable(snapshots, name, invalid).await,
+    let snapshot = match snapshots.get(name)?.read() {
+        Ok(snapshot) if snapshot.metadata.deletion_timestamp.is_some() => return None,
+        Ok(snapshot) => snapshot,
+        Err(invalid) => return context.report_unreadable(snapshots, name, invalid).await,
     };
     match run(context, keys, name, &snapshot).await {
         Ok(next) => next,

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use parking_lot::Mutex;
-use sandyard_controller::cluster::{Cache, Name, Reference, relation};
+use sandyard_controller::cluster::{Cache, Cached, Name, Parsed, Reference, relation};
 use sandyard_controller::facts::PodFacts;
-use serde_json::json;
+use sandyard_crds::Sandbox;
+use serde_json::{Value, json};
 
 /// With each change as `old>new`, by version.
 fn cache() -> (Cache<PodFacts>, Arc<Mutex<Vec<String>>>) {
@@ -86,4 +87,15 @@ async fn the_index_follows_each_change() {
     assert_eq!(counts(), [0, 1]);
     cache.forget(&Name::new("team", "pod"));
     assert!(!cache.is_referenced(Reference::new(relation::OWNER, "team", "b")));
+}
+
+#[test]
+fn a_cached_sandbox_reads_back_whole() {
+    let mut stored: Value = serde_json::from_str(include_str!("stored/sandbox.json")).unwrap();
+    for time in ["2027-01-15T08:00:00Z", "2027-01-15T08:00:00.9Z", "0000-01-01T00:00:00+01:00"] {
+        stored["status"]["wakeRequestedAt"] = time.into();
+        let cached = Parsed::<Sandbox>::project(serde_json::from_value(stored.clone()).unwrap()).valid().unwrap();
+        let direct: Sandbox = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(*cached, direct);
+    }
 }

@@ -13,7 +13,7 @@ use sandyard_crds::{Reason, Sandbox};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Desired, History, Observed, Related, Step, StepResults, backup_name, decide, tenant};
-use crate::cluster::{Name, Parsed, Reference, is_status, relation};
+use crate::cluster::{Name, Reference, is_status, relation};
 use crate::context::Context;
 use crate::facts::PodFacts;
 use crate::install::Keys;
@@ -40,9 +40,9 @@ impl From<Problem> for RunError {
 pub async fn reconcile(context: &Arc<Context>, keys: &Keys, name: &Name) -> Option<Duration> {
     reserved::release(context, name);
     let remembered = context.histories.lock().remove(name);
-    let uid = match &*context.cluster.sandboxes.get(name)? {
-        Parsed::Valid(sandbox) => sandbox.uid()?,
-        Parsed::Invalid(invalid) => return context.report_unreadable(&context.cluster.sandboxes, name, invalid).await,
+    let uid = match context.cluster.sandboxes.get(name)?.read() {
+        Ok(sandbox) => sandbox.uid()?,
+        Err(invalid) => return context.report_unreadable(&context.cluster.sandboxes, name, invalid).await,
     };
     let mut history = remembered.filter(|(about, _)| *about == uid).map(|(_, history)| history).unwrap_or_default();
     let save_id = history.save_id.take();
@@ -121,8 +121,7 @@ impl Run<'_> {
 
     fn observe(&self) -> Option<Observed> {
         let (cluster, name, root) = (&self.context.cluster, self.name, &self.keys.root);
-        let sandbox =
-            cluster.sandboxes.get(name)?.valid().filter(|it| it.metadata.uid.as_ref() == Some(&self.uid))?.clone();
+        let sandbox = cluster.sandboxes.valid(name).filter(|it| it.metadata.uid.as_ref() == Some(&self.uid))?;
         let template = sandbox.spec.template.as_ref().and_then(|it| cluster.templates.valid(&name.sibling(it)));
         let claim = sandbox.status.as_ref().and_then(|status| status.workspace_claim.as_ref());
         let existing = sandbox.spec.blueprint.workspace.as_ref().and_then(|it| it.existing_claim.as_ref());
@@ -175,7 +174,7 @@ impl Run<'_> {
         };
         let has_lost_sandbox = |pod: &PodFacts| {
             let owner = cluster.sandboxes.get(&name.sibling(&pod.owner.name));
-            let is_another = |it: &Arc<Sandbox>| it.metadata.uid.as_ref() != Some(&pod.owner.uid);
+            let is_another = |it: Arc<Sandbox>| it.metadata.uid.as_ref() != Some(&pod.owner.uid);
             pod.owner.kind == "Sandbox" && owner.is_none_or(|it| it.valid().is_some_and(is_another))
         };
         let orphans =

@@ -139,7 +139,7 @@ impl Run<'_> {
     async fn confirm(&mut self, observed: &Observed) -> kube::Result<()> {
         let (cluster, name, uid) = (&self.context.cluster, self.name, self.uid.as_str());
         cluster.sandboxes.refresh(name, |_| true).await?;
-        let status = cluster.sandboxes.get(name).and_then(|it| it.valid()?.status.clone()).unwrap_or_default();
+        let status = cluster.sandboxes.valid(name).and_then(|it| it.status.clone()).unwrap_or_default();
         if let Some(pod) = &status.pod_name {
             cluster.pods.refresh(&name.sibling(pod), |pod| pod.owner.uid == uid).await?;
         }
@@ -181,8 +181,8 @@ impl Run<'_> {
     fn find_warm_pod(&self, observed: &Observed, plan: &Plan) -> Result<Arc<PodFacts>, String> {
         let (files, key) = (observed.desired.files.series(), &self.keys.public_key);
         let name = observed.sandbox.spec.template.as_deref().unwrap_or_default();
-        let template = self.context.cluster.templates.get(&self.name.sibling(name));
-        let template = template.as_ref().and_then(|it| it.valid()).ok_or(format!("the template {name} is gone"))?;
+        let template = self.context.cluster.templates.valid(&self.name.sibling(name));
+        let template = template.ok_or(format!("the template {name} is gone"))?;
         let pods = self.context.cluster.pods_of(self.name.namespace(), &template.uid().unwrap_or_default());
         let ready = || pods.iter().filter(|pod| pool::can_take(pod, plan, files, key));
         let is_tried =
@@ -192,7 +192,7 @@ impl Run<'_> {
             self.context.reservations.lock().take(&self.name.sibling(&pod.name))
                 && self.context.pods_being_taken.lock().insert(pod.uid.clone())
         };
-        let (taken, warm) = (best_first.find(is_free).cloned(), pool::reconcile::desired(self.context, template));
+        let (taken, warm) = (best_first.find(is_free).cloned(), pool::reconcile::desired(self.context, &template));
         let suits_pool = warm.as_ref().is_ok_and(|warm| warm.plan.whole_digest == plan.whole_digest);
         if suits_pool && self.history.started_at.is_none() {
             self.record_demand(&observed.sandbox);
