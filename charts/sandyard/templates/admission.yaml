@@ -58,6 +58,9 @@ spec:
     # It copies a template's references, which were checked, into the Sandbox that runs the template's setup.
     - name: not-the-controller
       expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:sandyard-controller'
+    # Looking for references slows every start, and these fields hold none.
+    - name: may-have-references
+      expression: dyn(object).spec.exists(field, !(field in ['template', 'ttl', 'idleTimeout', 'deleteAfterIdle']))
   variables:
     {{- range $resource, $parts := $references }}
     - name: {{ $resource }}Named

@@ -54,6 +54,7 @@ def team(module_namespace):
     ("spec", "resource"),
     [
         ({"env": [secret_variable("theirs")]}, "secrets"),
+        ({"ttl": "1h", "env": [secret_variable("theirs")]}, "secrets"),
         ({"env": [secret_variable("allowed"), secret_variable("theirs")]}, "secrets"),
         ({"pod": {"volumes": [{"name": "v", "secret": {"secretName": "theirs"}}]}}, "secrets"),
         (header_rule("theirs"), "secrets"),
