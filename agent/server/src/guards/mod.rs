@@ -36,22 +36,20 @@ trait Guard: Send + 'static {
 /// Call it once the sandbox is bound, and its files are in place.
 pub fn start(context: &Context, container_started: SystemTime) {
     for (guard, trigger) in memory::create_guards(context) {
-        spawn(context, guard);
-        trigger.into_iter().for_each(|trigger| spawn(context, trigger));
+        spawn(context, |_| Some(guard));
+        trigger.into_iter().for_each(|trigger| spawn(context, |_| Some(trigger)));
     }
-    spawn(context, processes::ProcessGuard::new(context));
-    spawn(context, background::BackgroundWork::new());
-    if let Some(guard) = inotify::InotifyGuard::new() {
-        spawn(context, guard);
-    }
-    if let Some(guard) = disk::DiskGuard::new(context, container_started) {
-        spawn(context, guard);
-    }
+    spawn(context, |context| Some(processes::ProcessGuard::new(context)));
+    spawn(context, |_| Some(background::BackgroundWork::new()));
+    spawn(context, |_| inotify::InotifyGuard::new());
+    spawn(context, move |context| disk::DiskGuard::new(context, container_started));
 }
 
-fn spawn<G: Guard>(context: &Context, mut guard: G) {
+/// `create` runs on the guard's thread, since the sandbox's first call waits for this one.
+fn spawn<G: Guard>(context: &Context, create: impl FnOnce(&Context) -> Option<G> + Send + 'static) {
     let context = context.clone();
     let spawned = std::thread::Builder::new().name(G::NAME.into()).spawn(move || {
+        let Some(mut guard) = create(&context) else { return };
         guard.prepare();
         loop {
             std::thread::sleep(guard.check(&context));
