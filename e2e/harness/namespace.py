@@ -141,7 +141,7 @@ class ClusterSandbox(Sandbox):
     def capture(self, script: str) -> bytes:
         # When a command ends, Kubernetes can drop the output that is still on its way, and reports success.
         end = secrets.token_hex()
-        held = ["bash", "-c", f"({script}) </dev/null; code=$?; printf {end}; read -r; exit $code"]
+        held = ["bash", "-c", f"( {script}\n) </dev/null; code=$?; printf {end}; read -r; exit $code"]
         output = self.namespace.cluster.execute(self.pod_name, self.namespace.name, held, until=end.encode())
         assert output.exit_code == 0, f"{script!r} exited {output.exit_code}: {output.stderr}"
         return output.raw.removesuffix(end.encode())

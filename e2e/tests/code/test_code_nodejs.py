@@ -69,7 +69,7 @@ def test_a_script_may_be_written_in_either_kind_of_module(cells, code):
 
 def test_a_script_past_its_timeout_is_killed_with_its_children(cells):
     code = "console.log(require('child_process').spawn('sleep', ['60'], {detached: true}).pid)"
-    result = cells.node(code, timeout=2)
+    result = cells.node(code, timeout=6)
     assert result["status"] == "timeout"
     wait_for(lambda: not cells.is_running(result["stdout"]), "the child to be gone")
 

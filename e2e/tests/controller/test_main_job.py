@@ -77,7 +77,7 @@ def test_neighbours_share_neither_files_nor_keys(mine, neighbour):
 
 def test_no_key_can_be_found_inside(mine):
     mine.bash("true")
-    found = mine.run("cat /proc/*/environ /proc/*/cmdline /run/sandyard/* 2>/dev/null; true").stdout
+    found = mine.capture("cat /proc/*/environ /proc/*/cmdline /run/sandyard/* 2>/dev/null; true").decode("latin-1")
     assert "PATH=" in found
     assert mine.key not in found + str(mine.pod) + str(mine.resource) + mine.logs()
     cluster = mine.namespace.cluster

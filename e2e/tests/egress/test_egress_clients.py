@@ -258,7 +258,7 @@ def files_of(cluster, sandbox):
     process = cluster.processes(sandbox.pod)[0]
     script = "find / /home/gem /dev/shm /run/sandyard -xdev -type f -cnewer /etc/hostname -print0 2>/dev/null; true"
     found = {}
-    for path in filter(None, sandbox.run(script).stdout.split("\0")):
+    for path in filter(None, sandbox.capture(script).decode(errors="surrogateescape").split("\0")):
         with contextlib.suppress(FileNotFoundError):
             found[path] = Path(f"{process.folder}/root{path}").read_bytes()
     return found

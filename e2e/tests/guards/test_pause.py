@@ -20,7 +20,7 @@ def test_a_pause_stops_every_process_and_its_end_goes_unnoticed(start_pod):
     shell = open_terminal(pod)
     terminal(pod, shell, COUNT, async_mode=True)
     pod.bash("setsid sleep 600 >/dev/null 2>&1 &")
-    wait_for(lambda: pod.run("test -s count"))
+    wait_for(lambda: pod.run("test -s count && pgrep -x sleep"))
 
     pod.control.put("/binding", content=binding(2, paused=True)).raise_for_status()
     states = [line.split() for line in pod.run("ps -o state=,comm= -C sh,sleep,date").stdout.splitlines()]

@@ -58,10 +58,13 @@ def test_a_retained_workspace_outlives_its_sandbox_and_the_next(namespace):
 
 
 def test_it_sleeps_when_idle_and_only_a_good_key_wakes_it(namespace):
-    box = namespace.sandbox("box", idleTimeout="5s")
+    box = namespace.sandbox("box")
     pod = box.pod_name
     # The call returns at once, and the command alone keeps the sandbox awake past its timeout.
-    box.http.post("/v1/bash/exec", json={"command": "sleep 8; echo done > log", "async_mode": True}).raise_for_status()
+    command = "until test -e go; do sleep 0.1; done; sleep 8; echo done > log"
+    box.http.post("/v1/bash/exec", json={"command": command, "async_mode": True}).raise_for_status()
+    namespace.patch("Sandbox", "box", spec={"idleTimeout": "5s"})
+    box.bash("touch go")
 
     def asleep_despite_probes():
         httpx.get(f"{box.url}/health")
@@ -135,7 +138,7 @@ def test_ttl_shows_its_deadline_and_follows_edits_of_the_sandbox_alone(namespace
 
 
 def test_an_unused_sandbox_is_deleted_awake_or_asleep(namespace):
-    namespace.create("Sandbox", "asleep", spec={"workspace": {}, "idleTimeout": "5s", "deleteAfterIdle": "9s"})
+    namespace.create("Sandbox", "asleep", spec={"workspace": {}, "idleTimeout": "5s", "deleteAfterIdle": "20s"})
     awake = namespace.sandbox("awake", deleteAfterIdle="5s")
     assert awake.bash("sleep 7; echo in use") == "in use"
     wait_for(lambda: not namespace.all("Sandbox"))

@@ -40,7 +40,7 @@ def assert_every_route_is_closed(routes, client):
 
 @pytest.fixture(scope="module")
 def routes(sandbox):
-    return json.loads(sandbox.run("sandyard-agent print-routes").stdout)
+    return json.loads(sandbox.capture("sandyard-agent print-routes"))
 
 
 def test_every_route_needs_a_credential(sandbox, routes):

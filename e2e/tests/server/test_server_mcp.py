@@ -20,7 +20,7 @@ ARITHMETIC = {"command": "echo $((6 * 7))"}
 
 @pytest.fixture(scope="module")
 def catalog(sandbox):
-    return json.loads(sandbox.run("sandyard-agent print-tools").stdout)["tools"]
+    return json.loads(sandbox.capture("sandyard-agent print-tools"))["tools"]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy", "2026-07-28"])
