@@ -16,6 +16,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
+/// glibc's allocator keeps the memory of a burst, and is slower for the many small blocks of a request.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(version, about)]
 struct Arguments {
@@ -52,8 +56,7 @@ fn main() -> anyhow::Result<()> {
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let filter = EnvFilter::try_new(&arguments.log_level).context("--log-level")?;
     tracing_subscriber::fmt().json().flatten_event(true).with_env_filter(filter).init();
-    #[expect(deprecated, reason = "the other provider is aws-lc, a large C library")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = sandyard_protocol::tls::provider().install_default();
 
     sandyard_ingress::raise_open_file_limit();
     let shutdown = on_signal()?;

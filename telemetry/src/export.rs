@@ -84,8 +84,7 @@ fn configured_name() -> Option<String> {
 }
 
 fn client(settings: &Settings) -> Result<Client> {
-    #[expect(deprecated, reason = "the other provider is aws-lc, a large C library")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = sandyard_protocol::tls::provider().install_default();
     let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let builder = || {
         let builder = Client::builder().timeout(settings.timeout);

@@ -39,8 +39,7 @@ pub fn client() -> reqwest::Result<reqwest::Client> {
 
 /// The start of a client with other options, such as a proxy.
 pub fn builder() -> reqwest::ClientBuilder {
-    #[expect(deprecated, reason = "the other provider is aws-lc, a large C library")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = sandyard_protocol::tls::provider().install_default();
     reqwest::Client::builder()
         .tls_certs_merge(AUTHORITIES.lock().iter().filter_map(|der| Certificate::from_der(der).ok()))
         .connect_timeout(CONNECT_TIMEOUT)

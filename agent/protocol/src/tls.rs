@@ -11,6 +11,7 @@ use rcgen::{CertificateParams, KeyPair, PKCS_ED25519, PublicKeyData};
 use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::ring::cipher_suite::TLS13_AES_128_GCM_SHA256;
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 use rustls::crypto::{CryptoProvider, verify_tls13_signature, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
 use rustls::version::TLS13;
@@ -29,11 +30,18 @@ const SEED_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x0
 /// The first byte of a TLS connection. No HTTP request starts with it.
 const HANDSHAKE_RECORD: u8 = 0x16;
 
+/// A rustls server picks P-384 whenever both ends have it, whatever their order.
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    Arc::new(CryptoProvider { cipher_suites: vec![TLS13_AES_128_GCM_SHA256], kx_groups: vec![X25519], ..provider() })
+});
+
+/// The cryptography for connections to and from other software.
+pub fn provider() -> CryptoProvider {
     #[expect(deprecated, reason = "the other provider is aws-lc, a large C library")]
     let provider = rustls::crypto::ring::default_provider();
-    Arc::new(CryptoProvider { cipher_suites: vec![TLS13_AES_128_GCM_SHA256], ..provider })
-});
+    // The default puts P-384 first, which costs each end over a millisecond of CPU time.
+    CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..provider }
+}
 
 /// A connection to or from an agent, with or without TLS.
 pub type AgentStream<T> = Either<Box<T>, TcpStream>;

@@ -21,8 +21,7 @@ use commands::{
 };
 
 fn main() -> ExitCode {
-    #[expect(deprecated, reason = "the other provider is aws-lc, a large C library")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = sandyard_protocol::tls::provider().install_default();
     let arguments = Arguments::read();
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {

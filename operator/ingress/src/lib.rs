@@ -40,6 +40,7 @@ mod watch;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::future::LocalBoxFuture;
 use sandyard_telemetry::Service;
 use sandyard_telemetry::settings::Settings;
 use tokio_util::sync::CancellationToken;
@@ -50,7 +51,21 @@ pub use options::Options;
 pub use socket::{listen, raise_open_file_limit};
 
 /// Serves until `shutdown`, then lets the calls in progress finish. `ready` is true while it should get traffic.
-pub async fn run(
+///
+/// The future is boxed so that this crate compiles the path of a request, with its own settings. An `async fn` is
+/// compiled by its caller.
+#[inline(never)]
+pub fn run(
+    options: Options,
+    client: kube::Client,
+    registry: prometheus::Registry,
+    ready: Arc<AtomicBool>,
+    shutdown: CancellationToken,
+) -> LocalBoxFuture<'static, anyhow::Result<()>> {
+    Box::pin(serve(options, client, registry, ready, shutdown))
+}
+
+async fn serve(
     mut options: Options,
     client: kube::Client,
     registry: prometheus::Registry,

@@ -47,8 +47,7 @@ impl Files {
 
 /// A bad pair stops the start. Later it is only logged, and the pair in use stays.
 pub fn acceptor(folder: &Path) -> anyhow::Result<TlsAcceptor> {
-    #[expect(deprecated, reason = "the other provider is aws-lc, a large C library")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(sandyard_protocol::tls::provider());
     let mut seen = Files::read(folder)?;
     let current = Arc::new(Current(RwLock::new(seen.parse(&provider)?)));
     let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;

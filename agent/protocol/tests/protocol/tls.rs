@@ -39,3 +39,12 @@ async fn an_agent_from_before_tls_is_greeted_with_a_nonce_that_later_ones_refuse
     let (caller, _) = channels(None).await;
     assert!(caller.certificate.is_none() && caller.nonce("").starts_with(WITHOUT_TLS));
 }
+
+#[tokio::test]
+async fn the_key_exchange_is_the_quick_one() {
+    let (server, listener) = (Server::random(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let accepting = async { server.accept(listener.accept().await.unwrap().0).await.unwrap() };
+    let (_open, connected) = tokio::join!(accepting, tls::connect(listener.local_addr().unwrap(), server.public_key()));
+    let group = connected.unwrap().get_ref().1.negotiated_key_exchange_group().unwrap().name();
+    assert_eq!(group, rustls::NamedGroup::X25519);
+}
