@@ -233,8 +233,14 @@ class Cluster:
 
     def processes(self, pod: Object) -> list[Process]:
         """The processes of a pod in the local cluster, as this machine sees them, without its pause container."""
-        containers = [status["containerID"].rpartition("/")[2] for status in pod["status"]["containerStatuses"]]
-        return processes_in(containers)
+
+        def container_ids(pod: Object) -> list[str]:
+            ids = [status.get("containerID", "").rpartition("/")[2] for status in pod["status"]["containerStatuses"]]
+            return ids if all(ids) else []
+
+        # Behind init containers, a sandbox answers before the kubelet has reported its container.
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        return processes_in(container_ids(pod) or wait_for(lambda: container_ids(self.get("Pod", name, namespace))))
 
     def audit(self) -> AuditLog:
         """What the controller and the ingress ask of the local cluster's API server from now on."""
