@@ -8,6 +8,7 @@ mod operations;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
@@ -19,6 +20,10 @@ use tracing_subscriber::EnvFilter;
 /// glibc's allocator keeps the memory of a burst, and is slower for the many small blocks of a request.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Each thread keeps free memory of its own until it ends.
+const IDLE_THREAD_LIFE: Duration = Duration::from_millis(500);
+const RELEASE_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -50,7 +55,7 @@ fn main() -> anyhow::Result<()> {
     // On one core, a scheduler that shares work among threads only costs.
     let has_one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
     let mut runtime = if has_one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-    runtime.enable_all().build()?.block_on(run(arguments))
+    runtime.thread_keep_alive(IDLE_THREAD_LIFE).enable_all().build()?.block_on(run(arguments))
 }
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -59,6 +64,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let _ = sandyard_protocol::tls::provider().install_default();
 
     sandyard_ingress::raise_open_file_limit();
+    tokio::spawn(release_memory_periodically());
     let shutdown = on_signal()?;
     let (registry, ready) = (prometheus::Registry::new(), Arc::new(AtomicBool::new(false)));
     operations::serve(arguments.metrics_listen, registry.clone(), ready.clone())?;
@@ -74,6 +80,14 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
             let listener = sandyard_ingress::listen(options.listen)?;
             sandyard_egress::run(*options, listener, client, registry, ready, shutdown).await
         }
+    }
+}
+
+/// The allocator has no timer, so an idle process would keep what its last burst freed.
+async fn release_memory_periodically() {
+    loop {
+        tokio::time::sleep(RELEASE_INTERVAL).await;
+        mimalloc::collect(true);
     }
 }
 
